@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+ROOMS := core fits jobs models processors simulation training
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.base
+	$(BIN)/demitasse demo
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# mypy and import-linter do not follow the package-dir mapping, so they get a tree of links.
+lint: $(VENV)/.dev
+	mkdir -p build/lint/demitasse
+	touch build/lint/demitasse/__init__.py
+	for room in $(ROOMS); do ln -sfn ../../../$$room build/lint/demitasse/$$room; done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=build/lint $(BIN)/mypy -p demitasse
+	PYTHONPATH=build/lint $(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/event_loop.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@

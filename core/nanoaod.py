@@ -1,0 +1,54 @@
+"""Writes NanoAOD-style TTrees."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import awkward as ak
+import numpy as np
+import uproot
+
+BASKET_EVENTS = 50_000
+
+
+def write_nanoaod(
+    target: Path | IO[bytes],
+    branches: Mapping[str, Any],
+    *,
+    runs: Mapping[str, float] | None = None,
+    texts: Mapping[str, str] | None = None,
+) -> None:
+    """Write flat and jagged `branches` (`"event"`, `"Jet_pt"`) as the `Events` tree, with one `nJet` a collection.
+
+    `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees.
+    """
+    columns = _grouped(branches)
+    with uproot.recreate(target, compression=uproot.ZSTD(3)) as file:
+        tree = file.mktree("Events", {name: array.type.content for name, array in columns.items()})
+        for start in range(0, len(next(iter(columns.values()))), BASKET_EVENTS):
+            tree.extend({name: array[start : start + BASKET_EVENTS] for name, array in columns.items()})
+        if runs is not None:
+            row = {name: np.array([value]) for name, value in runs.items()}
+            file.mktree("Runs", {name: value.dtype for name, value in row.items()}).extend(row)
+        for name, text in (texts or {}).items():
+            file[name] = text
+
+
+def counters(names: Collection[str]) -> set[str]:
+    """The branches among `names` that count a collection's objects, as `nJet` does."""
+    collections = {name.partition("_")[0] for name in names}
+    return {name for name in names if name.startswith("n") and name[1:] in collections}
+
+
+def _grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:
+    columns: dict[str, ak.Array] = {}
+    collections: dict[str, dict[str, ak.Array]] = {}
+    generated = counters(branches)
+    for name, values in branches.items():
+        array = ak.Array(values)
+        collection, _, field = name.partition("_")
+        if array.ndim > 1 and field:
+            collections.setdefault(collection, {})[field] = ak.from_regular(array)
+        elif name not in generated:
+            columns[name] = array
+    return columns | {name: ak.zip(fields) for name, fields in collections.items()}

@@ -1,0 +1,1 @@
+"""Histograms in; peak fits, scale and smear, templates, workspaces, limits and bump hunts out."""

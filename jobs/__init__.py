@@ -1,0 +1,1 @@
+"""Job files, clusters, running and resuming, the report and the command line."""

@@ -1,0 +1,137 @@
+"""The record that describes an analysis. The engine knows nothing else about one."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import JsonValue
+
+from ..core.arrays import Columns
+from ..core.histograms import Filled, Histograms
+from ..core.settings import Settings
+from ..models.model import Model
+from ..processors.selection import Extract, Fill, Selection
+from .job import Job
+from .report.content import Findings
+
+JobT = TypeVar("JobT", bound=Job)
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True)
+class Context(Generic[JobT]):
+    """What is known of a job before its events are read."""
+
+    job: JobT
+    branches: Mapping[str, frozenset[str]]
+    """For each dataset, the branches that all of its files have."""
+    models: Mapping[str, Model] = field(default_factory=dict)
+    """By file name without `.onnx`: those that the job names, or those trained so far."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """Branches that are read for one purpose."""
+
+    branches: Collection[str]
+    purpose: str
+    """Ends the sentence "They are needed for ...", and may go on to give a fix."""
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """What a training step works with."""
+
+    batches: Callable[[str], Iterator[Columns]]
+    """Streams a dataset's extracted arrays, in the order of its files and entries. Each call starts again."""
+    scales: Mapping[str, float]
+    """For each dataset, the factor that turns its event weights into yields."""
+    checkpoint: Path
+    """A folder that outlives an interruption, and is new whenever anything that shapes the training changes."""
+    progress: Callable[[int, int], None]
+    """Call it with (steps done, steps in all)."""
+
+
+@dataclass(frozen=True)
+class TrainingStep(Generic[JobT]):
+    """How one model is made."""
+
+    model: str
+    """Its file name without `.onnx`; a safe name."""
+    datasets: Sequence[str]
+    """Those it trains on. With none, the job can only be given the model."""
+    extract: Callable[[Context[JobT], str], Extract]
+    train: Callable[[Context[JobT], TrainingRun], Model]
+    """The one place that imports torch."""
+    settings: Settings | JsonValue = None
+    """Everything beyond the selection and the seed that shapes the model. A change retrains it."""
+    selection: Callable[[Context[JobT], str], Selection] | None = None
+    """Set it for a model that the analysis's selection uses: it is trained before the skim, on this selection."""
+    builtin: str | None = None
+    """The bundled model that stands in for it, if that has another name."""
+    uses_scales: bool = False
+    """Whether the model depends on `TrainingRun.scales`, so that a new cross section retrains it."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a fit leaves in the output folder."""
+
+    results: dict[str, JsonValue]
+    """Goes under `results` in `summary.json`."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By path within the output folder, made of safe names."""
+    histograms: Histograms = field(default_factory=dict)
+    """Added to `histograms.root` under `fit/`."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A file given to `demitasse init`."""
+
+    path: str
+    branches: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Starter:
+    """An analysis's part of the job file that `demitasse init` prints."""
+
+    dataset_keys: Callable[[Sample], dict[str, Any]]
+    """Keys of the file's dataset, beyond `files`, `sum_of_weights` and a `kind` of data or simulation.
+
+    A value of None is printed as a blank that the user must fill in.
+    """
+    settings: Callable[[Sequence[Sample]], str]
+    """Commented YAML. What has no safe default is left blank, with the choices in a comment."""
+
+
+@dataclass(frozen=True)
+class Analysis(Generic[JobT, ResultT]):
+    """An analysis, from branches to report. Callables that take a `str` get a dataset's name.
+
+    `selection`, `fill` and the extractors run on the driver. What they return is pickled to the workers.
+    """
+
+    title: str
+    settings: type[JobT]
+    needs: Callable[[Context[JobT], str], Sequence[Need]]
+    """Every branch that a dataset's selection, fill and extractors read. Skims keep these."""
+    selection: Callable[[Context[JobT], str], Selection]
+    training: Callable[[Context[JobT]], Sequence[TrainingStep[JobT]]]
+    """One step for each model that the job uses, whether it trains them or not."""
+    fill: Callable[[Context[JobT], str], Fill]
+    """Checks the models' cards, so that `demitasse check` finds a mismatch."""
+    fit: Callable[[Context[JobT], Mapping[str, Filled]], ResultT]
+    outputs: Callable[[Context[JobT], ResultT], Outputs]
+    report: Callable[[Context[JobT], ResultT], Findings]
+    blinds: bool = False
+    """Whether the selection drops signal-region data unless the job says `unblind: true`."""
+    builtin_models: Path | None = None
+    starter: Starter | None = None
+    demo: Callable[[Path, bool], dict[str, Any]] | None = None
+    """Writes simulated files into a folder, and returns a job for them, with relative paths and no `models`.
+
+    The flag says whether that job will train, and so needs training samples.
+    """

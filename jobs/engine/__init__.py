@@ -1,0 +1,1 @@
+"""Runs processors over files on a Dask cluster."""

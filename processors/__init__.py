@@ -1,0 +1,1 @@
+"""coffea processors: events in; skims and histograms out."""

@@ -1,0 +1,1 @@
+"""Seeded stand-in samples for the demo, the tests and the bundled models."""
