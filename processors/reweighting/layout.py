@@ -39,7 +39,7 @@ class Category:
 
 @dataclass(frozen=True)
 class Regions:
-    """Each of the first seven fields names a boolean column of the selection."""
+    """Every field but `categories` names a boolean column of the selection."""
 
     source: str
     """The sample that is reweighted, such as events with two b tags."""
@@ -55,6 +55,8 @@ class Regions:
     """Where the second ensemble is trained; it may overlap `training`. Left out, that is the validation region."""
     upper_half: str | None = None
     """Splits the shape uncertainty in two nuisance parameters: events for which it is true, and the rest."""
+    has_features: str | None = None
+    """Events for which it is false are in no training, and take the target/source yield ratio as their weight."""
     categories: Sequence[Category] = (Category("all"),)
 
     @property
