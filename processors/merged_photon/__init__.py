@@ -1,0 +1,1 @@
+"""Photon candidates, their ECAL images and their regressed masses."""

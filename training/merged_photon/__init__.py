@@ -1,0 +1,1 @@
+"""Mass regressors for merged photons. `settings` and `continuation` load without torch."""
