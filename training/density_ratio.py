@@ -1,0 +1,259 @@
+"""Direct estimation of the ratio of two densities, by a bootstrap ensemble of networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from ..core.arrays import Array
+from ..core.errors import TrainingError
+from ..core.random import uniform
+from ..models.card import Card, Input
+from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, as_matrix, non_finite, out_of_bag_mean, poisson_counts
+from ..models.model import Device
+from .device import torch_device
+from .export import with_card
+from .ratio_fit import Events, Progress, blocks, fit_stack
+from .ratio_losses import LOG_RATIO_LIMIT, LossPair, make_loss
+from .ratio_settings import Preset, RatioSettings
+from .scaling import Scaling
+from .stack_graph import Graph, add_stack
+from .stacked import Stack
+from .two_sample import two_sample_test
+
+MIN_EVENTS = 20
+"""The smallest effective size of a sample. Below it the bootstrap says little about the error."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    x: Array
+    weights: Array
+    keys: Array
+
+
+def fit_density_ratio(
+    source: ArrayLike,
+    target: ArrayLike,
+    members: int | None = None,
+    *,
+    settings: RatioSettings | Preset = "default",
+    loss: str | LossPair | None = None,
+    source_weights: ArrayLike | None = None,
+    target_weights: ArrayLike | None = None,
+    source_keys: ArrayLike | None = None,
+    target_keys: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: Progress | None = None,
+    diagnostics: bool = True,
+) -> RatioEnsemble:
+    """Learn target density / source density, both normalised to 1, from two (events, features) arrays.
+
+    `members` (100 unless set) and `loss` override `settings`. A `loss` of your own is a pair (phi, psi) of torch
+    functions of u = ln(ratio). Negative weights count with their sign, so they subtract. With `*_keys`, one integer
+    an event, the resampling and the result follow the events' identity and not their order. `progress` is called
+    with (steps done, steps in all). `diagnostics=False` skips the two-sample test.
+    """
+    recipe = _recipe(settings, members)
+    names, (sources, targets) = _checked(
+        (source, source_weights, source_keys), (target, target_weights, target_keys), names
+    )
+    generator = torch.Generator(torch_device(device)).manual_seed(seed)
+    objective = make_loss(loss or recipe.loss, signed=min(sources.weights.min(), targets.weights.min()) < 0)
+    pooled = np.concatenate([sources.x, targets.x])
+    scaling = Scaling.quantile(pooled) if recipe.scaling == "quantile" else Scaling.standard(pooled)
+    inputs = tuple(
+        Input(name=name, low=float(column.min()), high=float(column.max()))
+        for name, column in zip(names, pooled.T, strict=True)
+    )
+    del pooled
+
+    source_events, target_events = (
+        _resampled(sample, scaling, recipe.members, seed, generator.device) for sample in (sources, targets)
+    )
+    source_fit, source_check = _split("source", source_events, sources.keys, recipe, seed)
+    target_fit, target_check = _split("target", target_events, targets.keys, recipe, seed)
+    stack = fit_stack(
+        source_fit,
+        target_fit,
+        None if source_check is None or target_check is None else (source_check, target_check),
+        loss=objective,
+        settings=recipe,
+        generator=generator,
+        progress=progress or (lambda done, steps: None),
+    )
+
+    yield_ratio = float(targets.weights.sum() / sources.weights.sum())
+    yield_ratios = (target_events.totals / source_events.totals).double().cpu().numpy()
+    yield_ratios *= targets.weights.mean() / sources.weights.mean()
+    factors = _normalisation(stack, source_events)
+    mean, median, out_of_bag, largest = _source_weights(stack, source_events, factors * yield_ratios / yield_ratio)
+    reweighted = sources.weights * mean
+    merit: dict[str, Any] = {
+        "source_events": len(sources.x),
+        "target_events": len(targets.x),
+        "negative_weights": int(np.sum(sources.weights < 0) + np.sum(targets.weights < 0)),
+        "largest_weight": float(mean.max()),
+        "largest_member_weight": float(largest.max()),
+        "effective_sample_size": _effective_size(reweighted),
+    }
+    if diagnostics:
+        merit["two_sample_test"] = two_sample_test(source_events, target_events, out_of_bag, generator=generator)
+    card = Card(
+        kind=KIND,
+        inputs=inputs,
+        normalisation={
+            "factors": factors.tolist(),
+            "yield_ratios": yield_ratios.tolist(),
+            "yield_ratio": yield_ratio,
+            "median_factor": float(sources.weights.sum() / (sources.weights @ median)),
+            "seed": seed,
+        },
+        training=recipe.model_dump(mode="json") | ({"loss": loss if isinstance(loss, str) else "own"} if loss else {}),
+        merit=merit,
+    )
+    return RatioEnsemble(with_card(ensemble_graph(stack, scaling, factors), card))
+
+
+def ensemble_graph(stack: Stack, scaling: Scaling, factors: Array) -> onnx.ModelProto:
+    """Raw inputs, (n, features), to each member's normalised ratio, (n, members)."""
+    graph = Graph(INPUT, len(scaling.offset))
+    limit = np.array(LOG_RATIO_LIMIT, np.float32)
+    log_ratio = graph.add("Clip", add_stack(graph, stack, scaling), np.array(-limit), limit)
+    graph.add("Transpose", graph.add("Mul", graph.add("Exp", log_ratio), factors.astype(np.float32)[:, None]))
+    return graph.finished(OUTPUT, stack.members)
+
+
+def _recipe(settings: RatioSettings | Preset, members: int | None) -> RatioSettings:
+    given = settings.model_dump() if isinstance(settings, RatioSettings) else {"preset": settings}
+    try:
+        return RatioSettings.model_validate(given | ({} if members is None else {"members": members}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise TrainingError(f"{first['loc'][0]}: {first['msg']}, not {first['input']!r}.") from None
+
+
+_Given = tuple[ArrayLike, ArrayLike | None, ArrayLike | None]
+
+
+def _checked(source: _Given, target: _Given, names: Sequence[str] | None) -> tuple[Sequence[str], list[_Sample]]:
+    matrices = as_matrix(source[0]), as_matrix(target[0])
+    shapes = [matrix.shape for matrix in matrices]
+    if any(len(shape) != 2 or shape[1] == 0 for shape in shapes) or shapes[0][1] != shapes[1][1]:
+        raise TrainingError(
+            f"Source and target must be (events, features) arrays with the same features, but their shapes are "
+            f"{shapes[0]} and {shapes[1]}."
+        )
+    names = [f"x{k}" for k in range(shapes[0][1])] if names is None else list(names)
+    if len(set(names)) != len(names) or len(names) != shapes[0][1]:
+        raise TrainingError(f"names: needs {shapes[0][1]} different names, one for each input, but is {names}.")
+    samples = [
+        _sample("source", matrices[0], *source[1:], names, first_key=0),
+        _sample("target", matrices[1], *target[1:], names, first_key=1 << 63),
+    ]
+    for k, name in enumerate(names):
+        value = samples[0].x[0, k]
+        if all((sample.x[:, k] == value).all() for sample in samples):
+            raise TrainingError(
+                f"The input {name} is constant: it is {value:g} in every source and target event. "
+                "Leave it out of the inputs."
+            )
+    return names, samples
+
+
+def _sample(
+    role: str, x: Array, weights: ArrayLike | None, keys: ArrayLike | None, names: Sequence[str], *, first_key: int
+) -> _Sample:
+    if problem := non_finite(x, names):
+        raise TrainingError(f"{problem} of the {role} sample. Remove those events or replace the values.")
+    weights = np.ones(len(x)) if weights is None else np.asarray(weights, np.float64)
+    keys = np.arange(len(x), dtype=np.uint64) + np.uint64(first_key) if keys is None else np.asarray(keys)
+    for name, values in (("weights", weights), ("keys", keys)):
+        if values.shape != (len(x),):
+            raise TrainingError(f"{role}_{name}: needs one value for each of {len(x)} events, not {values.shape}.")
+    if not np.isfinite(weights).all():
+        raise TrainingError(f"{role}_weights: {np.sum(~np.isfinite(weights))} of them are NaN or infinite.")
+    if len(x) >= MIN_EVENTS and weights.sum() <= 0:
+        raise TrainingError(f"The {role} weights add up to {weights.sum():g}. A density needs a positive sum.")
+    if len(x) < MIN_EVENTS or _effective_size(weights) < MIN_EVENTS:
+        worth = f", worth {_effective_size(weights):.1f} unweighted ones" if len(x) >= MIN_EVENTS else ""
+        raise TrainingError(
+            f"Too few {role} events: there are {len(x)}{worth}, and at least {MIN_EVENTS} are needed. "
+            "Add data, or widen the training region."
+        )
+    if keys.dtype.kind not in "iu":
+        raise TrainingError(f"{role}_keys: must be integers, not {keys.dtype}.")
+    keys = keys.astype(np.uint64)
+    order = np.argsort(keys, kind="stable")
+    order = order[weights[order] != 0]
+    if (different := 1 + np.count_nonzero(np.diff(keys[order]))) < MIN_EVENTS:
+        raise TrainingError(
+            f"The {len(x)} {role} events have only {different} different keys, so they cannot be resampled. "
+            "Give each event its own run, luminosity block and event number."
+        )
+    return _Sample(x[order], weights[order], keys[order])
+
+
+def _effective_size(weights: Array) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def _resampled(sample: _Sample, scaling: Scaling, members: int, seed: int, device: torch.device) -> Events:
+    counts = poisson_counts(sample.keys, members=members, seed=seed)
+    weights = (sample.weights / sample.weights.mean()).astype(np.float32)
+    return Events.of(*(torch.from_numpy(array).to(device) for array in (scaling(sample.x), counts, weights)))
+
+
+def _split(role: str, events: Events, keys: Array, recipe: RatioSettings, seed: int) -> tuple[Events, Events | None]:
+    """The events to fit, and those that decide when to stop."""
+    draw = torch.from_numpy(uniform(keys, seed=seed, purpose="ratio split")).to(events.x.device)
+    training_end = 1 - recipe.test_share
+    stops_early = recipe.schedule == "early_stopping"
+    fit_end = training_end * (1 - recipe.validation_share) if stops_early else training_end
+    parts = (
+        events.where(draw < fit_end),
+        events.where((draw >= fit_end) & (draw < training_end)) if stops_early else None,
+    )
+    if any(part is not None and (part.totals <= 0).any() for part in (events, *parts)):
+        raise TrainingError(
+            f"Too few {role} events: after resampling and splitting the {len(events)}, a member is left without a "
+            "positive sum of weights. Add data, or use the default recipe, which sets no events aside."
+        )
+    return parts
+
+
+@torch.no_grad()
+def _raw_ratio(stack: Stack, x: torch.Tensor) -> torch.Tensor:
+    return stack(x.T).clamp_(-LOG_RATIO_LIMIT, LOG_RATIO_LIMIT).exp_()
+
+
+def _normalisation(stack: Stack, source: Events) -> Array:
+    """The factors with which each member's ratio averages to 1 over its own resampled source events."""
+    means = torch.zeros_like(source.totals, dtype=torch.float64)
+    for rows in blocks(stack, len(source)):
+        means += (_raw_ratio(stack, source.x[rows]) * source.shares(rows)).sum(dim=1)
+    if not (means > 0).all():
+        raise TrainingError(
+            "Training diverged: a member's weights have no positive sum. The samples may barely overlap, or negative "
+            "weights may outweigh positive ones somewhere. Raise `penalty`, or lower `learning_rate`."
+        )
+    return np.asarray(1 / means.cpu().numpy())
+
+
+def _source_weights(stack: Stack, source: Events, factors: Array) -> Array:
+    """Each source event's mean, median, out-of-bag mean and largest weight over the members. Shape (4, events)."""
+    summary = np.empty((4, len(source)))
+    middle = [(stack.members - 1) // 2, stack.members // 2]
+    for rows in blocks(stack, len(source)):
+        weights = np.multiply(_raw_ratio(stack, source.x[rows]).T.cpu().numpy(), factors, dtype=np.float32, order="C")
+        out_of_bag = out_of_bag_mean(weights, source.counts[rows].cpu().numpy())
+        weights.sort(axis=1)
+        summary[:, rows] = weights.mean(axis=1), weights[:, middle].mean(axis=1), out_of_bag, weights[:, -1]
+    return summary

@@ -1,0 +1,75 @@
+"""How a density-ratio ensemble is trained. Importing this needs no torch."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from ..core.presets import with_preset
+from ..core.settings import Settings
+
+Preset = Literal["default", "hh4b_paper", "yxh_paper"]
+Share = Annotated[float, Field(ge=0, le=0.5)]
+
+_PAPERS: dict[str, Any] = {
+    "activation": "relu",
+    "scaling": "standard",
+    "linear_term": False,
+    "schedule": "early_stopping",
+    "learning_rate": 1e-3,
+    "validation_share": 0.2,
+    "penalty": 0.0,
+    "refit": False,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "hh4b_paper": _PAPERS | {"hidden": (50, 50, 50), "batch_size": 1024, "epochs": 1000, "patience": 15},
+    "yxh_paper": _PAPERS
+    | {"hidden": (20, 20, 20), "dropout": 0.1, "test_share": 0.3, "batch_size": "all", "epochs": 1600, "patience": 100},
+}
+
+
+class RatioSettings(Settings):
+    preset: Preset = "default"
+    """`hh4b_paper` and `yxh_paper` are the recipes of the two ATLAS searches. The keys below override a preset."""
+    members: Annotated[int, Field(ge=2, le=1000)] = 100
+    """Networks in the ensemble, each with its own initialisation and Poisson resampling."""
+    loss: Annotated[str, Field(pattern=r"^(exponential|least_squares|logistic|[\w.]+:[\w.]+)$")] = "exponential"
+    """`exponential` (the paper's Eq. 5), `least_squares` (Eq. 3), `logistic`, or `module:object` for your own pair."""
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], Field(min_length=1, max_length=8)] = (24, 16)
+    """The width of each hidden layer."""
+    activation: Literal["silu", "relu"] = "silu"
+    scaling: Literal["quantile", "standard"] = "quantile"
+    """`quantile` maps each input to a normal distribution. `standard` shifts and scales it."""
+    linear_term: bool = True
+    """Add a term that is linear in the scaled inputs, and that `penalty` does not shrink."""
+    dropout: Share = 0.0
+    schedule: Literal["one_cycle", "early_stopping"] = "one_cycle"
+    """`one_cycle` takes `steps` steps. `early_stopping` keeps each member's best epoch, at a constant rate."""
+    steps: Annotated[int, Field(ge=10, le=1_000_000)] | None = None
+    """For `one_cycle`. Left out, it grows with the samples, up to a limit."""
+    epochs: Annotated[int, Field(ge=1, le=100_000)] = 1000
+    """For `early_stopping`: the most passes over the samples."""
+    patience: Annotated[int, Field(ge=1)] = 15
+    """For `early_stopping`: a member stops after this many epochs without a better validation loss."""
+    validation_share: Share = 0.2
+    """For `early_stopping`: the share of the training events that decides when to stop."""
+    test_share: Share = 0.0
+    """The share of events that no member is fitted to."""
+    batch_size: Annotated[int, Field(ge=16)] | Literal["all"] = 256
+    learning_rate: PositiveFloat = 0.02
+    """Adam's rate; for `one_cycle`, its peak."""
+    penalty: NonNegativeFloat = 1.0
+    """Strength of the L2 penalty on the network. Its effect falls as the samples grow. Raise it for smoother weights."""
+    refit: bool = True
+    """After training, solve each member's last layer on all events, so that the spread holds no optimiser noise."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, given: Any) -> Any:
+        return with_preset(given, PRESETS)
+
+    @model_validator(mode="after")
+    def _can_stop(self) -> Self:
+        if self.schedule == "early_stopping" and self.validation_share == 0:
+            raise ValueError("`schedule: early_stopping` needs a `validation_share` above 0")
+        return self

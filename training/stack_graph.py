@@ -1,0 +1,57 @@
+"""A stack of networks as an ONNX graph."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+from ..core.arrays import Array
+from .scaling import Scaling
+from .stacked import Stack
+
+
+class Graph:
+    """Collects nodes. An operand is the name of an earlier result, or a constant."""
+
+    def __init__(self, name: str, features: int) -> None:
+        self.input = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", features])
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def add(self, operator: str, *operands: str | Array | Tensor, **attributes: object) -> str:
+        names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
+        result = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [result], name=None, **attributes))  # type: ignore[arg-type]
+        return result
+
+    def finished(self, name: str, columns: int) -> onnx.ModelProto:
+        """The model whose output, of shape (n, columns), is the last result."""
+        self.nodes[-1].output[0] = name
+        output = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", columns])
+        graph = helper.make_graph(self.nodes, "stack", [self.input], [output], self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+
+    def _constant(self, value: Array | Tensor) -> str:
+        array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
+    """Adds the nodes from the graph's raw input to each member's output, (members, n)."""
+    x = graph.add("Transpose", graph.input.name)
+    ramps = graph.add("Min", graph.add("Max", x, scaling.low[..., None]), scaling.high[..., None])
+    ramps = graph.add("Mul", graph.add("Sub", ramps, scaling.origin[..., None]), scaling.slope[..., None])
+    x = graph.add("Add", graph.add("ReduceSum", ramps, np.array([0]), keepdims=0), scaling.offset[:, None])
+
+    # A grouped pointwise convolution is one matrix product a member, with its bias and ReLU done in place.
+    state = graph.add("Unsqueeze", x, np.array([0]))
+    for layer, (weight, bias) in enumerate(zip(stack.weights, stack.biases, strict=True)):
+        if layer and stack.activation == "relu":
+            state = graph.add("Relu", state)
+        elif layer:
+            state = graph.add("Mul", state, graph.add("Sigmoid", state))
+        groups = stack.members if layer else 1
+        state = graph.add("Conv", state, weight.flatten(0, 1)[..., None], bias.flatten(), group=groups)
+    output = graph.add("Squeeze", state, np.array([0]))
+    return output if stack.linear is None else graph.add("Gemm", stack.linear, x, output)
