@@ -1,0 +1,1 @@
+"""The variational recurrent network behind the anomaly score."""

@@ -1,0 +1,25 @@
+"""How the anomaly network is built and trained."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat
+
+from ...core.settings import Settings
+from ...models.anomaly import FEWEST_CONSTITUENTS
+
+
+class AnomalyTraining(Settings):
+    constituents: Annotated[int, Field(ge=FEWEST_CONSTITUENTS, le=100)] = 20
+    """The most that are read of one jet."""
+    hidden: Annotated[int, Field(ge=1, le=256)] = 16
+    latent: Annotated[int, Field(ge=1, le=64)] = 2
+    kl_weight: PositiveFloat = 0.1
+    """The loss is the mean squared error plus this times the KL term."""
+    learning_rate: PositiveFloat = 1e-2
+    """Adam's largest, on a one-cycle schedule."""
+    batch_size: Annotated[int, Field(ge=1, le=65_536)] = 256
+    epochs: Annotated[int, Field(ge=1)] = 100
+    max_steps: Annotated[int, Field(ge=1, le=10_000_000)] = 1000
+    """Training ends after `epochs` or after this many batches, whichever comes first."""
+    max_jets: Annotated[int, Field(ge=200, le=5_000_000)] = 200_000
+    """A larger sample is thinned to this many jets, at random by event identity."""
