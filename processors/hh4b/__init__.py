@@ -1,0 +1,1 @@
+"""The resolved HH -> 4b selection."""

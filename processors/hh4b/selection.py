@@ -1,0 +1,154 @@
+"""From jets to regions, reweighting inputs and m_HH."""
+
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+
+from ...core import kinematics
+from ...core.arrays import Array, Columns
+from ...core.errors import InputError, ModelError
+from ...core.random import uniform
+from ...models.model import Model
+from ...models.pairing import PairingModel
+from ..columns import branch, identity_keys, values
+from ..reweighting.layout import IN_A_REGION
+from ..selection import Selected
+from .jets import Jets, choose_jets, jet_branches, smallest_x_wt
+from .pairing import PAIRINGS, Candidates, Pairings
+from .quantities import QUANTITIES
+from .settings import HH4bSettings, RegionSettings
+
+
+@dataclass(frozen=True)
+class HH4bSelection:
+    """Keeps the 2b and 4b events of the SR, VR and CR. It does not blind: a search wraps it to do that.
+
+    Its columns are every one of `QUANTITIES`, and the flags `two_tag`, `four_tag`, `SR`, `VR` and `CR`. A learned
+    pairing adds `m_h1_delta_r`, `m_h2_delta_r` and `m_hh_delta_r`, the masses that smallest Delta R gives, and the
+    flag `unbiased`, for a share of 2b events that is kept whatever the cuts after the tags say.
+    """
+
+    settings: HH4bSettings
+    year: str | None = None
+    pairing: Model | None = None
+    """Needed for a learned pairing."""
+
+    def __post_init__(self) -> None:
+        if self.pairing is not None:
+            PairingModel(self.pairing).require(self.settings.pairing.inputs)
+
+    @property
+    def branches(self) -> list[str]:
+        return [*jet_branches(self.settings, self.year), *self._branch_inputs]
+
+    def __call__(self, events: ak.Array) -> Selected:
+        settings = self.settings
+        jets = choose_jets(events, settings, self.year)
+        pairings = Pairings.of(jets)
+        higgs = by_delta_r = pairings.take(pairings.smallest_delta_r())
+        learned = settings.pairing.method == "learned"
+        unbiased = np.zeros(len(jets.entries), bool)
+        if learned:
+            keys = identity_keys(events)[jets.entries]
+            higgs = pairings.take(self._pairing_model.choose(pairings.features(settings.pairing.inputs), keys))
+            unbiased = ~jets.four_tag & (uniform(keys, seed=0, purpose="unbiased") < settings.pairing.unbiased_share)
+
+        cutflow = {"four jets": jets.with_four_jets, "2b or 4b": len(jets.entries)}
+        eta1, eta2 = kinematics.eta(higgs.p4)
+        passed = np.abs(eta1 - eta2) < settings.max_delta_eta
+        cutflow["delta eta"] = int(passed.sum())
+        x_wt = np.zeros(len(passed))
+        rows = np.flatnonzero(passed | unbiased)
+        x_wt[rows] = smallest_x_wt(jets, rows, settings.top)
+        if settings.top_veto:
+            passed &= x_wt >= settings.top.min_x_wt
+            cutflow["top veto"] = int(passed.sum())
+        regions = {name: inside & passed for name, inside in regions_of(higgs.mass, settings.regions).items()}
+        passed = regions["SR"] | regions["VR"] | regions["CR"]
+        cutflow[IN_A_REGION] = int(passed.sum())
+
+        rows = np.flatnonzero(passed | unbiased)
+        flags = {"two_tag": ~jets.four_tag, "four_tag": jets.four_tag, **regions}
+        columns = {name: flag[rows] for name, flag in flags.items()}
+        columns |= self._quantities(jets, rows, higgs[rows], x_wt[rows])
+        columns |= {name: _per_event(events, name)[jets.entries[rows]] for name in self._branch_inputs}
+        if learned:
+            plain = self._masses(by_delta_r[rows])
+            columns |= {"unbiased": unbiased[rows], **{f"{name}_delta_r": mass for name, mass in plain.items()}}
+        return Selected(jets.entries[rows], columns, cutflow)
+
+    @property
+    def _branch_inputs(self) -> list[str]:
+        return [name for name in self.settings.inputs if name not in QUANTITIES]
+
+    @property
+    def _pairing_model(self) -> PairingModel:
+        if self.pairing is None:
+            raise ModelError("pairing: learned needs a model. Give `pairing.model`, or a signal to train one on.")
+        return PairingModel(self.pairing)
+
+    def _masses(self, higgs: Candidates) -> Columns:
+        m_hh = higgs.m_hh(self.settings.higgs_mass if self.settings.corrected_mass else None)
+        return {"m_h1": higgs.mass[0], "m_h2": higgs.mass[1], "m_hh": m_hh}
+
+    def _quantities(self, jets: Jets, rows: Array, higgs: Candidates, x_wt: Array) -> Columns:
+        pt, eta, phi = (column[jets.chosen[:, rows]] for column in (jets.pt, jets.eta, jets.phi))
+        one, other = PAIRINGS[:, ::2], PAIRINGS[:, 1::2]
+        spans = kinematics.delta_r(eta[one], phi[one], eta[other], phi[other])  # (3 pairings, 2 pairs, events)
+        with_closest = spans[spans.min(axis=1).argmin(axis=0), :, np.arange(len(rows))].T
+        (eta1, eta2), (phi1, phi2) = kinematics.eta(higgs.p4), kinematics.phi(higgs.p4)
+        pt_hh = kinematics.pt(higgs.p4.sum(axis=1))
+        delta_phi_h1, delta_phi_h2 = higgs.delta_phi
+        return self._masses(higgs) | {
+            "log_pt_2": _log(pt[1]),
+            "log_pt_4": _log(pt[3]),
+            "log_delta_r_closest": _log(np.minimum(*with_closest)),
+            "log_delta_r_others": _log(np.maximum(*with_closest)),
+            "log_delta_r_13": _log(spans[1, 0]),
+            "mean_abs_eta": np.abs(eta).mean(axis=0),
+            "log_pt_hh": _log(pt_hh),
+            "delta_r_hh": kinematics.delta_r(eta1, phi1, eta2, phi2),
+            "delta_phi_h1": delta_phi_h1,
+            "delta_phi_h2": delta_phi_h2,
+            "log_x_wt": _log(x_wt),
+            "n_jets": np.diff(jets.bounds)[rows].astype(np.int32),
+            "x_hh": x_hh(higgs.mass, self.settings.regions),
+            "delta_eta_hh": np.abs(eta1 - eta2),
+            "pt_hh": pt_hh,
+            "h_t": pt.sum(axis=0),
+        }
+
+
+def x_hh(masses: Array, regions: RegionSettings) -> Array:
+    """The distance of the (2, events) candidate masses from the SR's centre, in units of their resolution."""
+    (m1, m2), (c1, c2) = masses, regions.centre
+    return np.asarray(np.sqrt((1 - c1 / m1) ** 2 + (1 - c2 / m2) ** 2) / regions.resolution)
+
+
+def regions_of(masses: Array, regions: RegionSettings) -> Columns:
+    """The flags `SR`, `VR` and `CR`, of which at most one is true."""
+    (m1, m2), (c1, c2) = masses, regions.centre
+
+    def within(radius: float, scale: float) -> Array:
+        return np.asarray((m1 - scale * c1) ** 2 + (m2 - scale * c2) ** 2 < radius**2)
+
+    signal = x_hh(masses, regions) < regions.max_x_hh
+    band = ~signal & within(regions.control_radius, regions.control_scale)
+    if regions.shape == "rings":
+        validation = ~signal & within(regions.validation_radius, regions.validation_scale)
+    else:
+        north_or_south = np.abs(m2 - c2) > np.abs(m1 - c1)
+        validation = band & (north_or_south != (regions.control_quadrants == "north_south"))
+    return {"SR": signal, "VR": validation, "CR": band & ~validation}
+
+
+def _log(quantity: Array) -> Array:
+    """Finite also where jets balance or coincide exactly."""
+    return np.asarray(np.log(np.maximum(quantity, 1e-3)))
+
+
+def _per_event(events: ak.Array, name: str) -> Array:
+    if branch(events, name).ndim > 1:
+        raise InputError(f"inputs: {name} has several values an event. An input needs exactly one.")
+    return values(events, name).astype(np.float32)
