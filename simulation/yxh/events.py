@@ -1,0 +1,200 @@
+"""Multijet and Y -> XH events as NanoAOD v15 branches, for `core.nanoaod.write_nanoaod`. Units are GeV."""
+
+import itertools
+from dataclasses import replace
+from typing import Any, Literal
+
+import awkward as ak
+import numpy as np
+import vector
+
+from ...core.arrays import Array, Columns
+from ...core.errors import InputError
+from .jets import RADIUS, Z_CUT, Seeds, decay_prongs, develop, parton_jets
+from .shower import GLUON, QUARK, X, Y, Z
+
+TAG_THRESHOLD = 2.44
+"""The D_Xbb at which `tag_odds` holds, and at which 60 % of Higgs jets are tagged."""
+HIGGS_MASS, W_MASS = 125.0, 80.4
+SMALL_RADIUS = 0.4
+LEAST_LARGE_PT, LEAST_SMALL_PT = 170.0, 30.0
+PT_RESOLUTION, MASS_RESOLUTION = 0.05, 0.07
+
+Branches = dict[str, Any]
+Vectors = Any
+"""An array of the `vector` package."""
+
+
+def tag_odds(pt: Array, tracks: Array, softer_share: Array) -> Array:
+    """The true tagged/untagged ratio of multijet Higgs candidates. It has no dependence of its own on mass.
+
+    `softer_share` is the softer subjet's part of the two subjets' pT.
+    """
+    return np.asarray(0.35 * (pt / 700) ** -1.5 * np.exp(-0.06 * (tracks - 25) + 2.5 * (softer_share - 0.25)))
+
+
+def multijet(events: int, *, least_mass: float = 1300, seed: int = 0) -> Branches:
+    """Dijet events above `least_mass`, to stand in for data. As after a filter, all jets are heavier than 50 GeV."""
+    rng = np.random.default_rng([seed, 0])
+    pair_mass = least_mass * rng.uniform(1e-3, 1, events) ** -0.22
+    half_gap = np.minimum(np.arccosh(1.3 * pair_mass / least_mass), 1.5) * rng.uniform(-1, 1, events)
+    boost, azimuth = rng.normal(0, 0.3, events), rng.uniform(-np.pi, np.pi, events)
+    jets = []
+    for side in (1, -1):
+        pt = pair_mass / (2 * np.cosh(half_gap)) * rng.lognormal(0, PT_RESOLUTION, events)
+        mass = 50 * (0.38 * pt / 50) ** rng.beta(1.1, 1.4, events)
+        phi = azimuth + (side < 0) * rng.normal(np.pi, 0.1, events)
+        jets.append(parton_jets(pt, boost + side * half_gap, phi, mass, rng.choice([QUARK, GLUON], events), rng))
+    candidate, other = (develop(jet, rng) for jet in jets)
+    # The first jet is made the Higgs candidate, so that the rule holds for candidates exactly.
+    d_xbb = _multijet_discriminant(candidate, rng)
+    candidate |= _scores(d_xbb, rng)
+    other |= _scores(d_xbb - 0.05 - rng.exponential(1.5, events), rng)
+    partons = [
+        (jet.pt * prong[:, Z], jet.eta + prong[:, X], jet.phi + prong[:, Y])
+        for jet in jets
+        for prong in (jet.prongs[:, 0], jet.prongs[:, 1])
+    ]
+    return _branches(candidate, other, partons, seed, rng)
+
+
+def signal(events: int, *, m_y: float, m_x: float, prongs: Literal[2, 4] = 2, seed: int = 0) -> Branches:
+    """A narrow Y -> XH, with H -> bb and X -> qq or X -> WW -> four quarks. All decays are isotropic.
+
+    `events` are generated, and those with two large jets returned. X is resolved where its quarks lie far apart.
+    """
+    if m_y <= m_x + HIGGS_MASS or m_x <= (2 * W_MASS if prongs == 4 else 0):
+        raise InputError(f"Y({m_y:g}) cannot decay to H and an X({m_x:g}) with {prongs} prongs.")
+    rng = np.random.default_rng([seed, prongs, round(m_y), round(m_x)])
+    rapidity, zero = rng.normal(0, 0.3, events), np.zeros(events)
+    parent = vector.array({"px": zero, "py": zero, "pz": m_y * np.sinh(rapidity), "E": m_y * np.cosh(rapidity)})
+    x, higgs = _decay(parent, m_x, HIGGS_MASS, rng)
+    x_quarks = _decay(x, 0, 0, rng)
+    if prongs == 4:
+        x_quarks = [quark for w in _decay(x, W_MASS, W_MASS, rng) for quark in _decay(w, 0, 0, rng)]
+    b_quarks = _decay(higgs, 0, 0, rng)
+    higgs_seeds, x_seeds = _large_jets(b_quarks, rng), _large_jets(x_quarks, rng)
+    higgs_jet, x_jet = develop(higgs_seeds, rng), develop(x_seeds, rng)
+    true_tag = TAG_THRESHOLD + np.log(0.6 / 0.4) + rng.logistic(size=events)
+    higgs_jet |= _scores(np.where(higgs_seeds.colour == 0, true_tag, _multijet_discriminant(higgs_jet, rng)), rng)
+    x_jet |= _scores(_multijet_discriminant(x_jet, rng) - 1.5, rng)
+
+    partons = [(quark.pt, quark.eta, quark.phi) for quark in (*b_quarks, *x_quarks)]
+    branches = _branches(higgs_jet, x_jet, partons, seed, rng)
+    branches |= {"genWeight": np.ones(events, np.float32), "Truth_xJetIdx": np.int16(x_seeds.pt <= higgs_seeds.pt)}
+    kept = np.minimum(higgs_seeds.pt, x_seeds.pt) > LEAST_LARGE_PT
+    return {name: values[kept] for name, values in branches.items()}
+
+
+def _decay(parent: Vectors, first: float, second: float, rng: np.random.Generator) -> list[Vectors]:
+    """Daughters of masses `first` and `second`."""
+    mass = parent.mass
+    energy = (mass**2 + first**2 - second**2) / (2 * mass)
+    direction = rng.normal(size=(3, len(mass)))
+    px, py, pz = direction * np.sqrt(energy**2 - first**2) / np.linalg.norm(direction, axis=0)
+    daughter = vector.array({"px": px, "py": py, "pz": pz, "E": energy}).boost_p4(parent)
+    return [daughter, parent - daughter]
+
+
+def _large_jets(quarks: list[Vectors], rng: np.random.Generator) -> Seeds:
+    """The jet around the hardest quark. Where grooming would leave one prong, it is an ordinary quark jet."""
+    pt, eta, phi = (np.stack([getattr(quark, name) for quark in quarks], axis=1) for name in ("pt", "eta", "phi"))
+    hardest = pt.argmax(axis=1, keepdims=True)
+    inside = _distance(eta, phi, np.take_along_axis(eta, hardest, 1), np.take_along_axis(phi, hardest, 1)) < RADIUS
+    jet = quarks[0] * inside[:, 0]
+    for quark, contained in zip(quarks[1:], inside.T[1:], strict=True):
+        jet = jet + quark * contained
+    share = pt * inside / (pt * inside).sum(axis=1, keepdims=True)
+    prongs = decay_prongs(share, eta - jet.eta[:, None], _wrapped(phi - jet.phi[:, None]))
+    lone, count = share.max(axis=1) > 1 - Z_CUT, len(pt)
+    jet_pt = np.maximum(jet.pt * rng.lognormal(0, PT_RESOLUTION, count), 50)
+    lone_mass = jet_pt * 0.01 * 15 ** rng.random(count)
+    ordinary = parton_jets(jet_pt, jet.eta, jet.phi, lone_mass, np.full(count, QUARK), rng)
+    return replace(
+        ordinary,
+        mass=np.where(lone, lone_mass, jet.mass * rng.lognormal(0, MASS_RESOLUTION, count)),
+        colour=np.where(lone, QUARK, 0),
+        prongs=np.where(lone[:, None, None], ordinary.prongs, prongs),
+    )
+
+
+def _wrapped(phi: Array) -> Array:
+    return (phi + np.pi) % (2 * np.pi) - np.pi
+
+
+def _distance(eta: Array, phi: Array, other_eta: Array, other_phi: Array) -> Array:
+    return np.asarray(np.hypot(eta - other_eta, _wrapped(phi - other_phi)))
+
+
+def _multijet_discriminant(jets: Columns, rng: np.random.Generator) -> Array:
+    subjet_pt = jets["SubJet_pt"]
+    odds = tag_odds(jets["FatJet_pt"], jets["FatJet_chMultiplicity"], subjet_pt[:, 1] / subjet_pt.sum(axis=1))
+    return np.asarray(TAG_THRESHOLD + np.log(odds) + rng.logistic(size=len(odds)))
+
+
+def _scores(d_xbb: Array, rng: np.random.Generator) -> Columns:
+    """Class scores that add up to one and give this D_Xbb."""
+    top = rng.uniform(0, 0.3, len(d_xbb))
+    scores = {"Xbb": np.exp(d_xbb) * (0.25 * top + 0.75 * (1 - top)), "QCD": 1 - top}
+    scores |= {"TopbWqq": 0.6 * top, "TopbWq": 0.4 * top}
+    return {f"FatJet_globalParT3_{name}": score / (1 + scores["Xbb"]) for name, score in scores.items()}
+
+
+def _small_jets(partons: list[tuple[Array, Array, Array]], rng: np.random.Generator) -> Branches:
+    """Partons (pt, eta, phi) and initial-state radiation, merged within the small radius."""
+    count = len(partons[0][0])
+    radiation = [
+        (20 * (1 + rng.pareto(2.2, count)).clip(max=20), rng.uniform(-2.5, 2.5, count), rng.uniform(0, 7, count))
+        for _ in range(2)
+    ]
+    pt, eta, phi = np.array([*partons, *radiation]).transpose(1, 0, 2).copy()
+    mass_squared = (0.08 * pt) ** 2
+    for a, b in itertools.combinations(range(len(pt)), 2):
+        distance = _distance(eta[a], phi[a], eta[b], phi[b])
+        taken = np.where((distance < SMALL_RADIUS) & (pt[a] > 0), pt[b], 0)
+        pull = taken / np.maximum(pt[a] + taken, 1e-9)
+        mass_squared[a] += pt[a] * taken * distance**2
+        eta[a], phi[a] = eta[a] + pull * (eta[b] - eta[a]), phi[a] + pull * _wrapped(phi[b] - phi[a])
+        pt[a], pt[b] = pt[a] + taken, pt[b] - taken
+    pt *= rng.lognormal(0, PT_RESOLUTION, pt.shape)
+    order = np.argsort(-pt.T, axis=1)
+    columns = {"Jet_pt": pt, "Jet_eta": eta, "Jet_phi": phi, "Jet_mass": np.sqrt(mass_squared)}
+    columns = {name: np.take_along_axis(values.T, order, axis=1) for name, values in columns.items()}
+    return _jagged(columns, columns["Jet_pt"] > LEAST_SMALL_PT)
+
+
+def _jagged(columns: Columns, present: Array) -> Branches:
+    """(events, ...) columns as lists of the entries that are `present`, in NanoAOD's types."""
+    counts = present.reshape(len(present), -1).sum(axis=1)
+    branches = {}
+    for name, values in columns.items():
+        flat = np.broadcast_to(values, present.shape)[present]
+        flat = _wrapped(flat) if name.endswith("_phi") else flat
+        branches[name] = ak.unflatten(flat.astype(np.float32 if flat.dtype.kind == "f" else np.int16), counts)
+    return branches
+
+
+def _branches(
+    first: Columns, second: Columns, partons: list[tuple[Array, Array, Array]], seed: int, rng: np.random.Generator
+) -> Branches:
+    count, in_order = len(first["FatJet_pt"]), first["FatJet_pt"] >= second["FatJet_pt"]
+    rows, order = np.arange(count)[:, None], np.where(in_order[:, None], [0, 1], [1, 0])
+    tables: dict[str, Columns] = {"FatJet": {}, "SubJet": {}, "PFCand": {}}
+    for name in first:
+        tables[name.partition("_")[0]][name] = np.stack([first[name], second[name]], axis=1)[rows, order]
+    tables["FatJet"] |= {"FatJet_subJetIdx1": np.array([0, 2]), "FatJet_subJetIdx2": np.array([1, 3])}
+    stored = tables["PFCand"]["PFCand_pt"] > 0
+    tables["PFCand"] |= {
+        "PFCand_mass": np.zeros(1),
+        "FatJetPFCand_jetIdx": np.array([[0], [1]]),
+        "FatJetPFCand_pfCandIdx": stored.reshape(count, -1).cumsum(axis=1).reshape(stored.shape) - 1,
+    }
+    return {
+        "run": np.ones(count, np.uint32),
+        "luminosityBlock": np.full(count, seed + 1, np.uint32),
+        "event": np.arange(1, count + 1, dtype=np.uint64),
+        **_jagged(tables["FatJet"], np.ones((count, 2), bool)),
+        **_jagged(tables["SubJet"], np.ones((count, 2, 2), bool)),
+        **_jagged(tables["PFCand"], stored),
+        **_small_jets(partons, rng),
+    }
