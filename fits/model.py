@@ -169,6 +169,8 @@ class BinnedModel:
         if len({channel.observed is None for channel in self.channels}) > 1:
             raise FitError("Some channels have observed data and some are blind. Give data for all or for none.")
         _require_unique((*self.nuisances, *self.free_norms), "parameters, one constrained and one free,")
+        roles = {(sample.name, sample.signal) for sample in self._samples()}
+        _require_unique((name for name, _ in roles), "samples, one a signal and one a background,")
 
     def _samples(self) -> Iterator[Sample]:
         return (sample for channel in self.channels for sample in channel.filled_samples)
@@ -189,6 +191,15 @@ class BinnedModel:
     @property
     def free_norms(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(sample.free_norm for sample in self._samples() if sample.free_norm is not None))
+
+    @property
+    def sensitivity(self) -> float:
+        """Roughly the smallest signal strength that the data's statistics could show: a scale for fits to start at."""
+        signal = np.abs(np.concatenate([channel.signal for channel in self.channels]))
+        background = np.concatenate([channel.background for channel in self.channels])
+        if not self.has_signal or not signal.any():
+            raise FitError("No signal event is in the fitted bins. Check the signal's cutflow and the bins' range.")
+        return float((1 + 1 / np.sqrt(np.sum((signal / signal.sum()) ** 2 / background))) / signal.sum())
 
     def _with_samples(self, change: Callable[[Sample], Sample]) -> "BinnedModel":
         channels = (replace(channel, samples=tuple(map(change, channel.samples))) for channel in self.channels)

@@ -1,0 +1,59 @@
+"""The HistFactory JSON workspace of pyhf and cabinetry."""
+
+from typing import Any
+
+from ..model import BinnedModel, Channel, Sample
+from .conventions import MAX_FREE_NORM, MINUS_ONE, STRENGTH, STRENGTH_RANGE, exported_name
+
+Json = dict[str, Any]
+
+
+def workspace(model: BinnedModel) -> Json:
+    """The measurement is named `observed`, or `asimov_background_only` where the data are not real."""
+    scale = model.sensitivity
+    parameters: list[Json] = [{"name": STRENGTH, "inits": [scale], "bounds": [[0.0, STRENGTH_RANGE * scale]]}]
+    parameters += [
+        {"name": exported_name(name), "inits": [1.0], "bounds": [[0.0, MAX_FREE_NORM]]} for name in model.free_norms
+    ]
+    if any(sample.subtracted for channel in model.channels for sample in channel.filled_samples):
+        parameters.append({"name": MINUS_ONE, "inits": [-1.0], "bounds": [[-2.0, 0.0]], "fixed": True})
+    return {
+        "version": "1.0.0",
+        "channels": [
+            {
+                "name": exported_name(channel.name),
+                "samples": [
+                    {"name": exported_name(s.name), "data": s.yields.tolist(), "modifiers": _modifiers(s, channel)}
+                    for s in channel.filled_samples
+                ],
+            }
+            for channel in model.channels
+        ],
+        "observations": [{"name": exported_name(c.name), "data": c.data.tolist()} for c in model.channels],
+        "measurements": [
+            {
+                "name": "asimov_background_only" if model.asimov else "observed",
+                "config": {"poi": STRENGTH, "parameters": parameters},
+            }
+        ],
+    }
+
+
+def _modifiers(sample: Sample, channel: Channel) -> list[Json]:
+    modifiers: list[tuple[str, str, Any]] = []
+    if sample.signal:
+        modifiers.append((STRENGTH, "normfactor", None))
+    if sample.subtracted:
+        modifiers.append((MINUS_ONE, "normfactor", None))
+    if sample.free_norm is not None:
+        modifiers.append((exported_name(sample.free_norm), "normfactor", None))
+    for name, response in sample.responses().items():
+        modifiers.append((exported_name(name), "normsys", {"hi": response.up, "lo": response.down}))
+        if response.shapes is not None:
+            up, down = response.shapes
+            modifiers.append((exported_name(name), "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}))
+    if sample.errors.any():
+        # One set of factors a sample: a shared set would tie the background's error to the signal's cross section.
+        name = f"staterror_{exported_name(channel.name)}-{exported_name(sample.name)}"
+        modifiers.append((name, "staterror", sample.errors.tolist()))
+    return [{"name": name, "type": kind, "data": data} for name, kind, data in modifiers]

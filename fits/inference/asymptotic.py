@@ -1,0 +1,85 @@
+"""CLs limits and significances from the asymptotic formulae of Cowan, Cranmer, Gross and Vitells."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from ...core.errors import FitError
+from ..model import BinnedModel
+from .likelihood import Data, Likelihood
+from .minimise import Fits, at_strength
+from .profile import FARTHEST, background_only, best_fit, crossings, unbounded
+
+BANDS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
+"""The fluctuations of the background, in sigma, for which a limit is expected."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Upper limits on the signal strength."""
+
+    expected: tuple[float, ...]
+    """At -2, -1, 0, 1 and 2 sigma."""
+    observed: float | None
+    """None while blind."""
+    method: Literal["asymptotic", "toys"]
+    confidence_level: float
+
+    @property
+    def median(self) -> float:
+        return self.expected[2]
+
+    def scaled(self, factor: float) -> "Limit":
+        observed = None if self.observed is None else factor * self.observed
+        return replace(self, expected=tuple(factor * value for value in self.expected), observed=observed)
+
+
+def upper_limit(model: BinnedModel, *, confidence_level: float = 0.95) -> Limit:
+    """With observed data, expected limits take the nuisances from the background-only fit, as in pyhf and Combine."""
+    likelihood, alpha = Likelihood(model), 1 - confidence_level
+    null = background_only(likelihood)
+    asimov = likelihood.asimov(null.parameters, likelihood.data)
+    # One Asimov dataset serves the whole scan, and its best fit is known: the parameters that made it.
+    exact = replace(null, nll=np.zeros(1))
+    expected = crossings(likelihood, asimov, exact, BANDS - ndtri(alpha * ndtr(BANDS)))
+    observed = None if model.asimov else _observed_limit(likelihood, asimov, null, alpha, float(expected[2]))
+    return Limit(tuple(expected.tolist()), observed, "asymptotic", confidence_level)
+
+
+def _observed_limit(likelihood: Likelihood, asimov: Data, null: Fits, alpha: float, guess: float) -> float:
+    best = best_fit(likelihood)
+    both, start = likelihood.data.joined(asimov), np.concatenate([best.parameters, null.parameters])
+
+    @cache
+    def log_cls_over_alpha(distance: float) -> float:
+        nonlocal start
+        fits = at_strength(likelihood, both, best.strength + distance, start).checked("at a fixed signal strength")
+        start = fits.parameters
+        if fits.nll[0] < best.nll[0] - 0.01:
+            raise FitError("The likelihood has several minima. Look for variations whose up and down go the same way.")
+        q, q_asimov = max(2 * (fits.nll[0] - best.nll[0]), 0.0), max(2 * fits.nll[1], 1e-12)
+        shift = np.sqrt(q_asimov)
+        # Beyond q_asimov the unbounded best fit is negative, and the statistic is linear in it.
+        deficit = np.sqrt(q) - shift if q <= q_asimov else (q - q_asimov) / (2 * shift)
+        return float(log_ndtr(-deficit - shift) - log_ndtr(-deficit) - np.log(alpha))
+
+    low = high = guess
+    while log_cls_over_alpha(high) > 0:
+        low, high = high, 2 * high
+        if high > FARTHEST * guess:
+            raise unbounded()
+    while log_cls_over_alpha(low) <= 0:
+        low, high = low / 2, low
+        if low < guess / FARTHEST:
+            raise FitError("The data lie so far below the background that every signal is excluded. Check the model.")
+    return float(best.strength[0] + brentq(log_cls_over_alpha, low, high, xtol=1e-5 * low))
+
+
+def local_significance(model: BinnedModel) -> float:
+    """The significance of an excess with the signal's shape, in sigma; 0 for a deficit."""
+    likelihood = Likelihood(model)
+    return float(np.sqrt(max(2 * (background_only(likelihood).nll - best_fit(likelihood).nll)[0], 0.0)))
