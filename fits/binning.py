@@ -1,0 +1,96 @@
+"""Fine bins merged into the bins of a template. Nothing here looks at the data that will be fitted."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeFloat
+
+from ..core.arrays import Array
+from ..core.errors import FitError
+from ..core.settings import Settings
+
+MAX_BINS = 500
+
+
+def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
+    if not 2 <= len(edges) <= MAX_BINS + 1:
+        raise ValueError(f"give between 2 and {MAX_BINS + 1} edges, not {len(edges)}")
+    if any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("each edge must be larger than the one before it")
+    return edges
+
+
+Edges = Annotated[tuple[float, ...], AfterValidator(_rising)]
+
+
+class Binning(Settings):
+    """The bins of the templates, which are runs of the fine bins that were filled."""
+
+    edges: Edges | None = None
+    """Your own edges, each one a fine edge. Events outside them are not fitted. Left out, the bins are automatic."""
+    relative_width: Annotated[float, Field(ge=0, le=1)] = 0
+    """An automatic bin is at least this fraction of its lower edge wide."""
+    min_source_events: Annotated[float, Field(ge=1)] = 10
+    """The least effective number of reweighted events in an automatic bin."""
+    min_background: NonNegativeFloat = 1
+    """The least predicted background in an automatic bin."""
+
+
+def positions(fine: Array, edges: Sequence[float] | Array, what: str) -> Array:
+    """The index in `fine` of each of `edges`."""
+    wanted = np.asarray(edges, np.float64)
+    nearest: Array = np.abs(fine - wanted[:, None]).argmin(axis=1)
+    for edge, found in zip(wanted, fine[nearest], strict=True):
+        if abs(edge - found) > 1e-6 * np.diff(fine).min():
+            raise FitError(
+                f"{what}: {edge:g} is not an edge of the bins that were filled, which run from {fine[0]:g} to "
+                f"{fine[-1]:g}. The nearest is {found:g}."
+            )
+    return nearest
+
+
+def add_bins(values: Array, cuts: Array) -> Array:
+    """Sum the last axis between consecutive `cuts`, which are indices of edges."""
+    return np.add.reduceat(values[..., : cuts[-1]], cuts[:-1], axis=-1)
+
+
+def merged(cuts: Array, values: Array, variances: Array, *, min_yield: float = 0, min_effective: float = 0) -> Array:
+    """Those of `cuts` that leave every bin a positive yield, `min_yield` and `min_effective` events.
+
+    Merging starts at the top, where a spectrum runs out. One bin is left if all of them together have too little.
+
+    >>> merged(np.arange(6), np.array([1.0, 9, 4, 0, 2]), np.zeros(5), min_yield=3).tolist()
+    [0, 2, 5]
+    """
+
+    def enough(low: int, high: int) -> bool:
+        total, variance = values[low:high].sum(), variances[low:high].sum()
+        return bool(total > 0 and total >= min_yield and total**2 >= min_effective * variance)
+
+    kept = [cuts[-1]]
+    for cut in cuts[-2:0:-1]:
+        if enough(cut, kept[-1]):
+            kept.append(cut)
+    while len(kept) > 1 and not enough(cuts[0], kept[-1]):
+        kept.pop()
+    return np.array([cuts[0], *reversed(kept)])
+
+
+def choose_bins(fine: Array, values: Array, variances: Array, binning: Binning) -> tuple[Array, tuple[str, ...]]:
+    """Indices of the template's edges in `fine`, given the prediction, and a sentence on each requested bin lost."""
+    if binning.edges is None:
+        cuts = [0]
+        for index in range(1, len(fine) - 1):
+            if fine[index] - fine[cuts[-1]] >= binning.relative_width * abs(fine[cuts[-1]]):
+                cuts.append(index)
+        least = {"min_yield": binning.min_background, "min_effective": binning.min_source_events}
+        return merged(np.array([*cuts, len(fine) - 1]), values, variances, **least), ()
+    asked = positions(fine, binning.edges, "binning.edges")
+    notes = tuple(
+        f"The bin from {fine[low]:g} to {fine[high]:g} has no positive background and was merged with a neighbour."
+        for (low, high), total in zip(pairwise(asked), add_bins(values, asked), strict=True)
+        if total <= 0
+    )
+    return merged(asked, values, variances), notes
