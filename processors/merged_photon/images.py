@@ -68,7 +68,9 @@ def photon_values(events: ak.Array, name: str, entries: Array, photons: Array) -
 
 def shower_variables(events: ak.Array, entries: Array, photons: Array, branches: Mapping[str, str]) -> Columns:
     """The photon NN's inputs by name, from the branch given for each."""
-    return {name: photon_values(events, source, entries, photons).astype(np.float32) for name, source in branches.items()}
+    return {
+        name: photon_values(events, source, entries, photons).astype(np.float32) for name, source in branches.items()
+    }
 
 
 def photon_images(events: ak.Array, entries: Array, photons: Array, settings: HitSettings) -> Images:
@@ -151,7 +153,9 @@ def _from_crops(
         raise InputError("Crops are already cut around a seed. Name its branches, with `seed: cms` or `zero_based`.")
     bounds = offsets(events, settings.seed_ieta)
     if not np.array_equal(_values_an_event(events, name), np.diff(bounds) * ecal.CELLS):
-        raise InputError(f"{name} does not have 1024 values for each of {settings.seed_ieta}, as `layout: crops` needs.")
+        raise InputError(
+            f"{name} does not have 1024 values for each of {settings.seed_ieta}, as `layout: crops` needs."
+        )
     crops = values(events, name).reshape(-1, ecal.SIZE, ecal.SIZE)
     return Images.from_dense(crops[bounds[entries] + photons], ieta, iphi)
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from ...core.settings import Settings
+from ...models.merged_photon.clustering import Clustering
 
 
 class Continuation(Settings):
@@ -53,6 +54,7 @@ class RegressorTraining(MassTraining):
     """`sparse` is ours. `resnet` is the paper's, with its recipe: 80 epochs, which take hours without a GPU."""
     hits: Literal["all", "clustered"] = "all"
     """`clustered` keeps only the supercluster's crystals, in training and wherever the model is used."""
+    clustering: Clustering = Clustering()
 
 
 class PhotonNNTraining(MassTraining):
