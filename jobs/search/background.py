@@ -90,7 +90,7 @@ class Background:
         return self.templates(year, {part: self.bins(year, part, edges, region)}, region=region)[0]
 
     def cells(self, year: Year, category: str, edges: Edges | None = None, region: Region = "signal") -> Template:
-        """Over the disjoint (slice, bin) cells of a category, flattened row by row. `edges` default to the fine ones."""
+        """Over the disjoint (slice, bin) cells of a category, flattened row by row. By default the bins are fine."""
         chosen = self.layout.category(category)
         bins = self.bins(year, Slice(category), self.layout.observable_of(chosen).edges if edges is None else edges)
         prediction = self.by_year[year].prediction(chosen, region)

@@ -100,7 +100,7 @@ class _ChannelBuilder:
         for systematic in filled.systematics:
             up, down = (self.bins(counts(filled, varied_name(path, systematic, way)).values) for way in DIRECTIONS)
             shapes[systematic] = (up, down)
-        relative = self.job.normalisation_uncertainties(entry.year or self.year)
+        relative = self.job.normalisation_uncertainties(self.job.calendar_year(dataset))
         if entry.cross_section_uncertainty:
             relative |= {_cross_section_nuisance(dataset, entry.year): entry.cross_section_uncertainty}
         return Sample(name, nominal.values, nominal.variances, shapes, {key: 1 + r for key, r in relative.items()})

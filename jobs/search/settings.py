@@ -122,6 +122,10 @@ class SearchJob(Job):
         """The year whose ensembles a dataset gets."""
         return self.years[0] if len(self.years) == 1 else self.datasets[dataset].year
 
+    def calendar_year(self, dataset: str) -> Year:
+        """The year whose working points a dataset gets."""
+        return self.datasets[dataset].year or self.year_of(dataset)
+
     def names(self, kind: str, year: Year) -> list[str]:
         return [name for name, entry in self.datasets.items() if entry.kind == kind and self.year_of(name) == year]
 

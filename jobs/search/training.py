@@ -56,7 +56,7 @@ def _train(
         # What is simulated is not for the networks to predict: it is subtracted from source and target alike.
         factor = 1.0 if job.datasets[dataset].is_data else -run.scales[dataset]
         batches += [batch | {"weight": factor * batch["weight"]} for batch in run.batches(dataset)]
-    where = f"{regions.source} to {regions.target} in {sample.region}" + (f" of {year}" if year else "")
+    where = f"{regions.samples[0]} to {regions.samples[1]} in {sample.region}" + (f" of {year}" if year else "")
     if not batches:
         raise TrainingError(f"Cannot train the reweighting from {where}: no event passes the selection.")
     x, target, weight, key = (np.concatenate([b[part] for b in batches]) for part in ("x", "target", "weight", "key"))

@@ -58,7 +58,7 @@ def _distributions(data: YearOfData, region: Region) -> Iterator[tuple[Category,
         observable = layout.observable_of(category)
         prediction = data.prediction(category, region).summed(lambda cells: cells.sum(axis=-2))
         yield category, observable, np.asarray(observable.edges, np.float64), prediction
-    for category in layout.closure_categories:
+    for category in layout.closure_categories(region):
         features = data.read(layout.feature_folder(category, layout.label(region)))
         for row, edges in enumerate(layout.feature_edges(data.ensemble.model.card.inputs)):
             yield category, layout.features[row], edges, _row(features, row, len(edges) - 1)

@@ -80,14 +80,14 @@ class YearOfData:
         return net
 
     def _normalisation(self, kind: str, ensemble: RatioEnsemble, region: str) -> Normalisation:
-        folder, regions = f"normalisation/{kind}", self.layout.regions
+        folder, names = f"normalisation/{kind}", self.layout.regions.samples
         source, target = self.net(f"{folder}/source"), self.net(f"{folder}/target")
         predicted = self._net_array(lambda filled: filled.histograms[f"{folder}/members"].values()[0])
         if min(source.values.sum(), target.values.sum(), predicted.min()) <= 0:
             less = ", less simulated backgrounds," if self.simulated else ""
             raise FitError(
-                f"The background cannot be normalised: the data{less} have {source.values.sum():.4g} {regions.source} "
-                f"and {target.values.sum():.4g} {regions.target} events in {of_year(region, self.year)}. "
+                f"The background cannot be normalised: the data{less} have {source.values.sum():.4g} {names[0]} "
+                f"and {target.values.sum():.4g} {names[1]} events in {of_year(region, self.year)}. "
                 "Add data, or stop before the fit with `--until fill`."
             )
         same = math.isclose(target.values.sum() / source.values.sum(), ensemble.yield_ratio, rel_tol=1e-6)

@@ -189,7 +189,7 @@ class _Chunk:
             label, inside = self.layout.label(region), self.inside(region) & self.has_features
             for category in self.regions.categories:
                 histograms |= self._samples(self.layout.folder(category, label), *self._grids(category, region))
-            for category in self.layout.closure_categories:
+            for category in self.layout.closure_categories(region):
                 grid = features.where(inside & self.flag(category.column))
                 histograms |= self._samples(self.layout.feature_folder(category, label), grid, grid)
         return histograms

@@ -1,7 +1,7 @@
 """What a search declares about the columns that its selection returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -49,7 +49,7 @@ class Category:
     slices: Variable | None = None
     """A second variable. A window of it is a run of its bins. Events outside its edges are in no window."""
     closure: bool = False
-    """Also test the closure of every feature in this category alone."""
+    """Also test the closure of every feature in this category alone, in the validation region."""
 
 
 EVERYTHING = Category("all")
@@ -57,7 +57,7 @@ EVERYTHING = Category("all")
 
 @dataclass(frozen=True)
 class Regions:
-    """Every field but `categories` names a boolean column of the selection."""
+    """Every field before `categories` names a boolean column of the selection."""
 
     source: str
     """The sample that is reweighted, such as events with two b tags."""
@@ -76,6 +76,13 @@ class Regions:
     has_features: str | None = None
     """Events for which it is false are in no training, and take the target/source yield ratio as their weight."""
     categories: Sequence[Category] = (EVERYTHING,)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What the report calls the source and target columns, if not by their names."""
+
+    @property
+    def samples(self) -> tuple[str, str]:
+        """The source and the target, as text."""
+        return self.labels.get(self.source, self.source), self.labels.get(self.target, self.target)
 
     @property
     def second_training(self) -> str:
@@ -137,10 +144,10 @@ class Layout:
     def feature_folder(self, category: Category, region: str) -> str:
         return f"features/{safe_name(category.name)}/{safe_name(region)}"
 
-    @property
-    def closure_categories(self) -> list[Category]:
+    def closure_categories(self, region: Region) -> list[Category]:
         """Those in which every feature is histogrammed."""
-        return [EVERYTHING, *(c for c in self.regions.categories if c.closure and c.name != EVERYTHING.name)]
+        asked = [c for c in self.regions.categories if c.closure and c.name != EVERYTHING.name]
+        return [EVERYTHING, *(asked if region == "validation" else ())]
 
     def feature_edges(self, inputs: Sequence[Input]) -> list[Array]:
         """The fine bins of each feature, given the inputs on the ensemble's card."""
