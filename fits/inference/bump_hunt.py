@@ -171,24 +171,25 @@ def hunt_bumps(
     # A variation with no events left has no shape.
     templates = [replace(t, shapes={k: v for k, v in t.shapes.items() if v[0].any() and v[1].any()}) for t in templates]
     scanners = [Scanner(template, settings) for template in templates]
-    toys = np.concatenate(
-        [
-            np.stack([s.scan(layout.spectrum(counts))[0] for s, layout in zip(scanners, layouts, strict=True)], axis=1)
-            for counts in _draw_cells(background, _fitted_norms(background, observed, layouts), settings.toys, seed)
-        ]
-    )
-    scans, largest = [], -np.inf
-    for layout, template, scanner, window_toys in zip(layouts, templates, scanners, toys.T, strict=True):
-        edges, counts = y_edges[layout.cuts], layout.spectrum(observed)
-        scan, significance = _scan_data(layout.bounds, edges, counts, template, scanner, window_toys)
+
+    def largest_excesses(counts: Array) -> Array:
+        """(datasets, x cells, y bins) to local significances, (datasets, windows)."""
+        return np.stack([s.scan(w.spectrum(counts))[0] for s, w in zip(scanners, layouts, strict=True)], axis=1)
+
+    # Counts are discrete, so toys can tie with the data, and those count.
+    thresholds = largest_excesses(observed[None])[0] - 1e-9
+    reaching, batches = np.zeros(len(layouts)), []
+    for counts in _draw_cells(background, _fitted_norms(background, observed, layouts), settings.toys, seed):
+        significances = largest_excesses(counts)
+        reaching += np.sum(significances >= thresholds, axis=0)
+        batches.append(significances.max(axis=1))
+    toys, window_p = np.concatenate(batches), (reaching + 1) / (settings.toys + 1)
+
+    scans = []
+    for layout, template, scanner, p in zip(layouts, templates, scanners, window_p.tolist(), strict=True):
+        scan = _scan_data(layout.bounds, y_edges[layout.cuts], layout.spectrum(observed), template, scanner, p)
         scans.append(_with_fit(scan, template, seed) if fit else scan)
-        largest = max(largest, significance)
-    return BumpHunt(tuple(scans), tuple(skipped), toys.max(axis=1), _reaching(toys.max(axis=1), largest))
-
-
-def _reaching(toys: Array, significance: float) -> int:
-    """Counts are discrete, so ties happen, and they count."""
-    return int(np.sum(toys >= significance - 1e-9))
+    return BumpHunt(tuple(scans), tuple(skipped), toys, int(np.sum(toys >= thresholds.max())))
 
 
 def _check_cells(background: Sample, observed: Array, shape: tuple[int, int]) -> None:
@@ -242,12 +243,12 @@ def _draw_cells(background: Sample, norms: Array, toys: int, seed: int) -> Itera
 
 
 def _scan_data(
-    window: tuple[float, float], edges: Array, counts: Array, template: Sample, scanner: Scanner, toys: Array
-) -> tuple[WindowScan, float]:
+    window: tuple[float, float], edges: Array, counts: Array, template: Sample, scanner: Scanner, window_p: float
+) -> WindowScan:
     (significance,), (interval,) = scanner.scan(counts[None])
     start, stop = scanner.intervals[interval] if significance > -np.inf else (0, 0)
     expected = template.yields * counts.sum() / template.yields.sum()
-    scan = WindowScan(
+    return WindowScan(
         window=window,
         edges=edges,
         observed=counts,
@@ -258,10 +259,9 @@ def _scan_data(
         bump_expected=float(expected[start:stop].sum()),
         local_p=float(ndtr(-significance)),
         local_significance=max(0.0, float(significance)),
-        window_p=(_reaching(toys, significance) + 1) / (len(toys) + 1),
+        window_p=window_p,
         fit=None,
     )
-    return scan, float(significance)
 
 
 def _with_fit(scan: WindowScan, template: Sample, seed: int) -> WindowScan:

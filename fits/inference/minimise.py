@@ -11,7 +11,7 @@ from .likelihood import STRENGTH, Data, Likelihood
 _TOLERANCE = 1e-7
 """A fit has converged when a full Newton step would lower minus the log likelihood by less."""
 _MAX_STEPS = 300
-_GAUSS_NEWTON_STEPS = 12
+_GAUSS_NEWTON_STEPS = 30
 """Fits that need more steps go on with the full Hessian, which costs one evaluation a parameter."""
 _LEAST_DAMPING = 1e-9
 _BATCH_CELLS = 250_000
@@ -25,6 +25,9 @@ class Fits:
     nll: Array
     gradient: Array
     converged: Array
+
+    def __getitem__(self, rows: list[int]) -> "Fits":
+        return Fits(self.parameters[rows], self.nll[rows], self.gradient[rows], self.converged[rows])
 
     @property
     def strength(self) -> Array:
@@ -93,6 +96,7 @@ def _descend(
 ) -> tuple[Array, Array, Array, Array]:
     at = likelihood.evaluate(parameters, data)
     nll, gradient, curvature, scale = at.nll, at.gradient, at.curvature, at.scale
+    jacobian, room = at.jacobian, np.abs(at.prediction) + at.variance
     damping, converged = np.zeros(len(data)), np.zeros(len(data), bool)
     rows = np.flatnonzero(np.isfinite(nll))
     identity = np.eye(likelihood.size)
@@ -119,7 +123,12 @@ def _descend(
             break
         rows, unit, slope, matrix, step = (array[~done] for array in (rows, unit, slope, matrix, step))
         if (damped := damping[rows] > 0).any():
-            step[damped] = np.linalg.solve(matrix[damped] + damping[rows[damped], None, None] * identity, slope[damped])
+            # An empty bin has no curvature until its prediction reaches zero, where it has a kink. The damping
+            # holds each bin back by how near it is to zero, so that a fit can slide along the kink.
+            slow = rows[damped]
+            steepness = jacobian[slow] * unit[damped, None, :] / np.sqrt(room[slow, :, None])
+            brake = steepness.transpose(0, 2, 1) @ steepness + 0.1 * identity
+            step[damped] = np.linalg.solve(matrix[damped] + damping[slow, None, None] * brake, slope[damped])
 
         trial = np.maximum(parameters[rows] - unit * step[:, :, 0], lower)
         at = likelihood.evaluate(trial, data[rows])
@@ -127,6 +136,7 @@ def _descend(
         moved = rows[better]
         parameters[moved], nll[moved], gradient[moved] = trial[better], at.nll[better], at.gradient[better]
         curvature[moved], scale[moved] = at.curvature[better], at.scale[better]
+        jacobian[moved], room[moved] = at.jacobian[better], (np.abs(at.prediction) + at.variance)[better]
         damping[rows] = np.where(better, damping[rows] / 4, np.maximum(8 * damping[rows], 0.1))
         rows = rows[damping[rows] < 1e15]
     return parameters, nll, gradient, converged

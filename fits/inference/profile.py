@@ -35,9 +35,16 @@ def background_only(likelihood: Likelihood) -> Fits:
 
 
 def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
-    start = background_only(likelihood).parameters
-    fit = minimise(likelihood, likelihood.data, start, negative_signal=negative_signal)
-    return fit.checked("of the signal strength")
+    """Under a large signal the background-only fit is far off and can lead to a false minimum, hence two starts."""
+    data, null = likelihood.data, background_only(likelihood)
+    signal = np.maximum(np.concatenate([channel.signal for channel in likelihood.model.channels]), 0.0)
+    excess = likelihood.nominal.copy()
+    excess[STRENGTH] = max(signal @ (data.counts[0] - likelihood.background), 0.0) / (signal @ signal or 1.0)
+    fits = minimise(likelihood, data.repeated(2), np.array([null.parameters[0], excess]))
+    best = fits[[int(np.argmin(np.where(fits.converged, fits.nll, fits.nll + 0.01)))]]
+    if negative_signal and best.strength[0] == 0:
+        best = minimise(likelihood, data, best.parameters, negative_signal=True)
+    return best.checked("of the signal strength")
 
 
 def unbounded() -> FitError:
@@ -56,7 +63,7 @@ def crossings(likelihood: Likelihood, data: Data, best: Fits, sigmas: Array) -> 
     data, start = data.repeated(len(sigmas)), best.parameters
     side, position = np.sign(sigmas), np.log(np.abs(sigmas) * unit)
     low, high = np.full(len(sigmas), -np.inf), np.full(len(sigmas), np.inf)
-    for _ in range(80):
+    for count in range(80):
         offset = side * np.exp(position)
         fits = at_strength(likelihood, data, best.strength + offset, start).checked("at a fixed signal strength")
         rise = np.maximum(fits.nll - best.nll, 1e-12)
@@ -70,6 +77,9 @@ def crossings(likelihood: Likelihood, data: Data, best: Fits, sigmas: Array) -> 
         if (low > np.log(FARTHEST * unit)).any():
             raise unbounded()
         inside = (low <= position + step) & (position + step <= high)
+        if count >= 8 and count % 2:
+            # Newton steps crawl where a subtraction empties a bin and the profile turns into a wall.
+            inside &= np.isinf(high - low)
         position = np.where(settled, position, np.where(inside, position + step, (low + high) / 2))
         start = fits.parameters
     raise FitError("The scan of the signal strength did not converge. The likelihood may have several minima.")

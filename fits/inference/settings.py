@@ -22,7 +22,7 @@ class BumpHuntSettings(Settings):
     max_width: int | None = Field(default=None, ge=1)
     """The widest interval, in bins. Left out, it is half of a window's bins."""
     toys: int = Field(default=10_000, ge=100, le=10_000_000)
-    """Pseudo-experiments for the global p-value. 10,000 reach 3.4 sigma; 5 sigma needs 10 million."""
+    """Pseudo-experiments for the global p-value. 10,000 reach 3.4 sigma; 5 sigma needs about 10 million."""
     min_effective_events: float = Field(default=5.0, ge=0)
     """Bins are merged until each one's prediction rests on this many effective template events."""
     uncertainties_in_scan: bool = True

@@ -116,11 +116,16 @@ def draw_limit_plane(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str, 
     few = len(shown) <= _MOST_LABELLED_POINTS
     for axes, (title, values) in zip(all_axes, layers.items(), strict=True):
         squares = axes.scatter(x, y, 130 if few else 40, values, marker="s", norm=LogNorm(low, high), edgecolors=rims)
-        axes.plot(*failed.T, "x", color=GREY)
+        if len(failed):
+            axes.plot(*failed.T, "x", color=GREY, label="Fit failed")
+        if VERMILION in rims:
+            axes.plot([], [], "s", color=VERMILION, fillstyle="none", label="Under 5 events")
+        if axes.lines:
+            axes.legend(ncols=2, loc="upper left", fontsize=8, borderaxespad=0.2, handletextpad=0.2)
         for at_x, at_y, value in zip(x, y, values, strict=True) if few else ():
             axes.annotate(_rounded(value), (at_x, at_y), (0, 8), textcoords="offset points", ha="center", fontsize=8)
         axes.set(xlabel=xlabel, ylabel=ylabel, yscale="log" if 0 < 8 * y.min() < y.max() else "linear")
-        axes.margins(0.15)
+        axes.margins(0.15, 0.25)
         axes.set_title(f"{title} {100 * shown[0][1].confidence_level:g} % CL limit", loc="left")
         box = axes.get_position()
         axes.set_position((box.x0, box.y0, 0.8 * box.width, box.height))
