@@ -1,0 +1,118 @@
+"""A Gaussian plus a quadratic, fitted near a meson's peak."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from iminuit import Minuit
+from scipy.special import chdtrc, ndtr, xlogy
+
+from ...core.arrays import Array
+from .settings import PeakSettings, PeakWindow
+from .spectrum import Spectrum, effective_entries
+
+_MIN_BINS = 10
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Masses are in GeV."""
+
+    position: float
+    position_error: float
+    width: float
+    """The Gaussian's standard deviation."""
+    width_error: float
+    chi_square: float
+    degrees_of_freedom: int
+    edges: Array
+    """The fitted bins."""
+    signal: Array
+    """The Gaussian in each bin."""
+    background: Array
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.degrees_of_freedom, self.chi_square))
+
+
+@dataclass(frozen=True)
+class NoFit:
+    """Stands where a number would, and says why there is none."""
+
+    reason: str
+    too_thin: bool = False
+    """Whether nothing was tried for want of entries."""
+
+
+def fit_range(spectrum: Spectrum, window: PeakWindow, mass_range: tuple[float, float]) -> tuple[float, float]:
+    """Centred on the highest bin of the search range, after averaging over five so that noise does not choose it."""
+    smooth = np.convolve(spectrum.values, np.ones(5), "same")
+    searched = (spectrum.centres >= window.search[0]) & (spectrum.centres <= window.search[1])
+    highest = spectrum.centres[np.where(searched, smooth, -np.inf).argmax()]
+    return max(highest - window.half_width, mass_range[0]), min(highest + window.half_width, mass_range[1])
+
+
+def fit_peak(
+    spectrum: Spectrum, *, within: tuple[float, float], search: tuple[float, float], settings: PeakSettings
+) -> Peak | NoFit:
+    """A binned Poisson fit, with weighted entries scaled to their effective number. Errors come from MINOS."""
+    near = spectrum.within(*within)
+    if len(near.values) < _MIN_BINS:
+        return NoFit(f"the window has {len(near.values)} stored bins, and a fit needs {_MIN_BINS}")
+    entries = effective_entries(near.values, near.errors**2)
+    if entries < settings.min_entries:
+        return NoFit(f"too thin: {entries:.0f} entries, and a fit needs {settings.min_entries}", too_thin=True)
+    weight = near.values.sum() / entries
+    counts = np.maximum(near.values / weight, 0)
+    edges, span = near.edges, near.edges[-1] - near.edges[0]
+    # Bernstein's form, whose coefficients can be kept positive: a quadratic that dips below zero mimics a peak.
+    t = (near.centres - edges[0]) / span
+    quadratic = np.stack([(1 - t) ** 2, 2 * t * (1 - t), t**2], axis=1) * counts.mean()
+
+    def gaussian(parameters: Array) -> Array:
+        position, width, share = parameters[3:]
+        below = ndtr((edges - position) / width)
+        return np.asarray(share * entries * (below[1:] - below[:-1]))
+
+    flat = _minimised(counts, lambda p: quadratic @ p, [1, 1, 1], [(0, None)] * 3)
+    start = [0.3, 0.3, 0.3, np.clip(near.centres[np.convolve(counts, np.ones(5), "same").argmax()], *search)]
+    limits = [*[(0, None)] * 3, (edges[0], edges[-1]), ((edges[1] - edges[0]) / 2, span / 2), (0, None)]
+    fit = _minimised(counts, lambda p: quadratic @ p[:3] + gaussian(p), [*start, span / 8, 0.7], limits)
+    best = np.array(fit.values)
+    # The position and the width are free to chase a fluctuation, so the Gaussian counts as three parameters.
+    if chdtrc(3, max(flat.fval - fit.fval, 0)) > ndtr(-settings.min_significance):
+        return NoFit("no significant peak")
+    if not fit.valid:
+        return NoFit("the fit did not converge")
+    if not search[0] <= best[3] <= search[1]:
+        return NoFit(f"no peak between {search[0]:g} and {search[1]:g} GeV")
+    fit.minos(3, 4)
+    position, width = fit.merrors.values()
+    if not all(end.is_valid and not (end.at_lower_limit or end.at_upper_limit) for end in (position, width)):
+        return NoFit("the fit does not bound the peak's position and width")
+    return Peak(
+        position=float(best[3]),
+        position_error=(position.upper - position.lower) / 2,
+        width=float(best[4]),
+        width_error=(width.upper - width.lower) / 2,
+        chi_square=fit.fval,
+        degrees_of_freedom=len(counts) - len(best),
+        edges=edges,
+        signal=weight * gaussian(best),
+        background=weight * quadratic @ best[:3],
+    )
+
+
+def _minimised(
+    counts: Array, model: Callable[[Array], Array], start: list[float], limits: list[tuple[float, float | None]]
+) -> Minuit:
+    saturated = float((xlogy(counts, counts) - counts).sum())
+
+    def deviance(parameters: Array) -> float:
+        expected = model(parameters) + 1e-9
+        return 2 * float(expected.sum() - counts @ np.log(expected) + saturated)
+
+    minuit = Minuit(deviance, np.array(start, float))
+    minuit.limits = limits
+    return minuit.migrad()
