@@ -44,7 +44,7 @@ def multijet(events: int, *, least_mass: float = 1300, seed: int = 0) -> Branche
         pt = pair_mass / (2 * np.cosh(half_gap)) * rng.lognormal(0, PT_RESOLUTION, events)
         mass = 50 * (0.38 * pt / 50) ** rng.beta(1.1, 1.4, events)
         phi = azimuth + (side < 0) * rng.normal(np.pi, 0.1, events)
-        jets.append(parton_jets(pt, boost + side * half_gap, phi, mass, rng.choice([QUARK, GLUON], events), rng))
+        jets.append(parton_jets(pt, boost + side * half_gap, phi, mass, rng.choice([QUARK, GLUON], events, p=[0.35, 0.65]), rng))
     candidate, other = (develop(jet, rng) for jet in jets)
     # The first jet is made the Higgs candidate, so that the rule holds for candidates exactly.
     d_xbb = _multijet_discriminant(candidate, rng)

@@ -12,6 +12,8 @@ Z_CUT = 0.1
 PRONGS = 4
 STORED_CONSTITUENTS = 24
 CHARGED_SHARE = 0.55
+_REACH_OVER_OPENING = 1.6
+"""Of the prongs of a coloured jet. Set so that they are as diffuse as those of Pythia's multijet events."""
 _EMISSION_TRIALS, _UNDERLYING_PARTICLES, _BATCH = 16, 12, 2048
 
 
@@ -35,9 +37,9 @@ def parton_jets(pt: Array, eta: Array, phi: Array, mass: Array, colour: Array, r
     least = np.maximum(Z_CUT, 0.5 - np.sqrt(0.25 - (mass / (pt * RADIUS)) ** 2))
     z = least * (0.5 / least) ** rng.random(len(pt))
     opening, turn = mass / (pt * np.sqrt(z * (1 - z))), rng.uniform(0, 2 * np.pi, len(pt))
-    prongs = np.zeros((len(pt), PRONGS, REACH + 1))
+    prongs, reach = np.zeros((len(pt), PRONGS, REACH + 1)), np.minimum(_REACH_OVER_OPENING * opening, RADIUS)
     for subjet, (share, offset, charge) in enumerate([(1 - z, -z * opening, colour), (z, (1 - z) * opening, GLUON)]):
-        row = np.broadcast_arrays(share, offset * np.cos(turn), offset * np.sin(turn), subjet, charge, opening)
+        row = np.broadcast_arrays(share, offset * np.cos(turn), offset * np.sin(turn), subjet, charge, reach)
         prongs[:, subjet] = np.stack(row, axis=1)
     return Seeds(pt, eta, phi, mass, colour, prongs)
 

@@ -18,7 +18,7 @@ GROOMED_AWAY = -1
 """The subjet of what soft drop removes."""
 
 LEAST_KT = 1.0  # GeV
-LARGEST_COUPLING = 0.44
+LARGEST_COUPLING = 0.48
 SOFTEST_EMISSION = 0.002
 NARROWEST_EMISSION = 0.01
 HADRON_KT = 0.35  # GeV
@@ -28,7 +28,7 @@ MOST_PARTICLES = 96
 @kernel
 def coupling(kt: Array | float) -> Array | float:
     """alpha_s at one loop, for kt in GeV of at least `LEAST_KT`."""
-    return 0.82 / np.log(kt / 0.155)
+    return 0.88 / np.log(kt / 0.155)
 
 
 def shower(partons: Array, jet_pt: Array, rng: np.random.Generator) -> Array:

@@ -14,6 +14,7 @@ from ...models.model import Device
 from ..device import torch_device
 from ..export import export
 from .network import Score, VariationalRecurrentNetwork, rho
+from .readers import ConstituentReader, ProngReader
 from .settings import AnomalyTraining
 
 FEWEST_JETS = 100
@@ -40,15 +41,19 @@ def fit_anomaly_score(
             f"The anomaly network has {len(sequences)} jets to train on, and needs {FEWEST_JETS}. Add data, name "
             "trained `models`, or set `anomaly: {enabled: false}`."
         )
-    jets = torch.from_numpy(sequences).to(torch_device(device))
-    held_out, training = jets.tensor_split([int(HELD_OUT * len(jets))])
-    steps = min(settings.max_steps, math.ceil(settings.epochs * len(training) / settings.batch_size))
+    held_out, training = torch.from_numpy(sequences).tensor_split([int(HELD_OUT * len(sequences))])
+    reader = ProngReader(training, settings.prongs) if settings.sequence == "prongs" else ConstituentReader(training)
+    where = torch_device(device)
+    samples = {"training": training, "held_out": held_out}
+    read = {name: [part.to(where) for part in reader(jets)] for name, jets in samples.items()}
+    steps = min(settings.max_steps, settings.epochs * math.ceil(len(training) / settings.batch_size))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = VariationalRecurrentNetwork(_step_weights(sequences), hidden=settings.hidden, latent=settings.latent)
-        _descend(network.to(jets.device), training, steps, settings, progress)
+        features = read["training"][0].shape[2]
+        network = VariationalRecurrentNetwork(features, hidden=settings.hidden, latent=settings.latent).to(where)
+        _descend(network, read["training"], steps, settings, progress)
 
-    figures = {"training": _figures(network, training), "held_out": _figures(network, held_out)}
+    figures = {name: _figures(network, jets) for name, jets in read.items()}
     mean_rho = figures["training"]["mean_rho"]
     if not mean_rho > 0:
         raise TrainingError("The anomaly network diverged. Lower `anomaly.training.learning_rate`.")
@@ -63,7 +68,7 @@ def fit_anomaly_score(
         training={**settings.model_dump(), "seed": seed, "steps": steps, "jets_seen": seen, "jets": len(training)},
         merit={f"{sample}_{name}": value for sample, row in figures.items() for name, value in row.items()},
     )
-    return AnomalyScore(export(Score(network, mean_rho), {"sequences": held_out[:2].cpu()}, ["score"], card))
+    return AnomalyScore(export(Score(reader, network, mean_rho), {"sequences": held_out[:2]}, ["score"], card))
 
 
 def _lowest_draws(batches: Iterable[Columns], settings: AnomalyTraining) -> tuple[Array, int]:
@@ -87,30 +92,20 @@ def _lowest_draws(batches: Iterable[Columns], settings: AnomalyTraining) -> tupl
     return sequences[0], seen
 
 
-def _step_weights(sequences: Array) -> torch.Tensor:
-    """(length + 1, length) mean pT fractions by multiplicity and step. Even ones for a multiplicity never seen."""
-    fractions = sequences[:, :, 0]
-    length, counts = fractions.shape[1], (fractions > 0).sum(axis=1)
-    weights = np.zeros((length + 1, length), np.float32)
-    for count in range(1, length + 1):
-        alike = fractions[counts == count, :count]
-        weights[count, :count] = alike.mean(axis=0) if len(alike) else 1 / count
-    return torch.from_numpy(weights)
-
-
 def _descend(
     network: VariationalRecurrentNetwork,
-    jets: torch.Tensor,
+    jets: list[torch.Tensor],
     steps: int,
     settings: AnomalyTraining,
     progress: Callable[[int, int], None] | None,
 ) -> None:
+    count, length = jets[0].shape[:2]
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, total_steps=steps)
     for step in range(steps):
-        batch = jets[torch.randint(len(jets), (settings.batch_size,))]
-        noise = torch.randn(settings.constituents, settings.batch_size, settings.latent).to(jets.device)
-        error, divergence = network(batch, noise)
+        batch = torch.randint(count, (settings.batch_size,))
+        noise = torch.randn(length, settings.batch_size, settings.latent).to(jets[0].device)
+        error, divergence = network(*(part[batch] for part in jets), noise)
         optimiser.zero_grad()
         (error + settings.kl_weight * divergence).mean().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT, foreach=True)
@@ -121,6 +116,7 @@ def _descend(
 
 
 @torch.no_grad()
-def _figures(network: VariationalRecurrentNetwork, jets: torch.Tensor) -> dict[str, float]:
-    error, divergence = (torch.cat(parts) for parts in zip(*map(network, jets.split(2048)), strict=True))
+def _figures(network: VariationalRecurrentNetwork, jets: list[torch.Tensor]) -> dict[str, float]:
+    batches = map(network, *(part.split(2048) for part in jets))
+    error, divergence = (torch.cat(parts) for parts in zip(*batches, strict=True))
     return {"squared_error": error.mean().item(), "mean_rho": rho(divergence).mean().item()}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from ...models.anomaly import INPUTS
+from .readers import Reader
 
 
 def _layers(inputs: int, width: int, depth: int, outputs: int | None = None) -> nn.Sequential:
@@ -21,27 +21,23 @@ def _gaussian(parameters: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class VariationalRecurrentNetwork(nn.Module):
-    """Reads (jets, length, 3) sequences that end in zeros."""
-
-    step_weights: Tensor
-
-    def __init__(self, step_weights: Tensor, *, hidden: int, latent: int) -> None:
-        """`step_weights[m, t]` is the mean pT fraction at step t of the training jets with m constituents."""
+    def __init__(self, features: int, *, hidden: int, latent: int) -> None:
         super().__init__()
-        self.register_buffer("step_weights", step_weights)
-        self.input_features = _layers(len(INPUTS), hidden, 2)
+        self.input_features = _layers(features, hidden, 2)
         self.latent_features = _layers(latent, hidden, 1)
         self.encoder = _layers(2 * hidden, hidden, 2, 2 * latent)
         self.prior = _layers(hidden, hidden, 1, 2 * latent)
-        self.decoder = _layers(2 * hidden, hidden, 2, len(INPUTS))
+        self.decoder = _layers(2 * hidden, hidden, 2, features)
         self.recurrence = nn.GRUCell(2 * hidden, hidden, bias=False)
 
-    def forward(self, sequences: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Each jet's squared error and KL term, as means over its constituents.
+    def forward(
+        self, inputs: Tensor, present: Tensor, weights: Tensor, noise: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each jet's squared error and KL term, as means over its steps, from what a reader gives.
 
-        `noise` is (length, jets, latent) and standard normal. Without it the latent is its mean.
+        `noise` is (steps, jets, latent) and standard normal. Without it the latent is its mean.
         """
-        steps = sequences.transpose(0, 1)
+        steps = inputs.transpose(0, 1)
         features = self.input_features(steps).unbind()
         state = torch.zeros_like(features[0])
         history = []
@@ -57,27 +53,20 @@ class VariationalRecurrentNetwork(nn.Module):
         prior_mean, prior_width = _gaussian(self.prior(states))
         divergence = torch.log(prior_width / width) + (width**2 + (mean - prior_mean) ** 2) / (2 * prior_width**2) - 0.5
         error = (self.decoder(torch.cat([latents, states], dim=2)) - steps) ** 2
-
-        present = (sequences[:, :, 0] > 0).float()
         count = present.sum(dim=1)
-        weighted_divergence = self.step_weights[count.long()] * divergence.sum(dim=2).T
-        return (present * error.mean(dim=2).T).sum(dim=1) / count, weighted_divergence.sum(dim=1) / count
+        return (present * error.mean(dim=2).T).sum(dim=1) / count, (weights * divergence.sum(dim=2).T).sum(dim=1) / count
 
 
 class Score(nn.Module):
-    """1 - rho / (2 mean rho), with rho = 1 - exp(-KL term): a jet that is easy to predict scores high.
+    """rho / (2 mean rho), or one minus that where the reader's direction is the other one. Its mean is 0.5."""
 
-    The direction is fixed, and owes nothing to any signal sample. Aligned jets all have the same mass. Multijet
-    events get theirs from radiation, each emission at a new and unpredictable angle. A decay gets it from a few
-    prongs, and once those are seen the other constituents follow. So the jets to keep are those of low KL.
-    """
-
-    def __init__(self, network: VariationalRecurrentNetwork, mean_rho: float) -> None:
+    def __init__(self, reader: Reader, network: VariationalRecurrentNetwork, mean_rho: float) -> None:
         super().__init__()
-        self.network, self.mean_rho = network, mean_rho
+        self.reader, self.network, self.mean_rho = reader, network, mean_rho
 
     def forward(self, sequences: Tensor) -> Tensor:
-        return 1 - rho(self.network(sequences)[1]) / (2 * self.mean_rho)
+        scaled = rho(self.network(*self.reader(sequences))[1]) / (2 * self.mean_rho)
+        return scaled if self.reader.high_divergence_is_anomalous else 1 - scaled
 
 
 def rho(divergence: Tensor) -> Tensor:
