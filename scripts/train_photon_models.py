@@ -1,0 +1,54 @@
+"""Makes the bundled merged-photon models, from the built-in simulation alone."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from demitasse.core.arrays import Columns
+from demitasse.models.merged_photon import SHOWER_VARIABLES
+from demitasse.models.model import BUNDLED
+from demitasse.simulation.merged_photon import Conditions, gun
+from demitasse.simulation.merged_photon.events import Events
+from demitasse.training.merged_photon.settings import PhotonNNTraining, RegressorTraining
+from demitasse.training.merged_photon.train import train_photon_nn, train_regressor
+
+CONDITIONS = (Conditions(20, 0.05), Conditions(30, 0.06), Conditions(35, 0.07), Conditions(45, 0.09))
+"""A model that stands in for any detector should not lean on one level of noise or pileup."""
+
+
+def simulation(decays: int) -> Iterator[Events]:
+    share = decays // len(CONDITIONS)
+    # The demo and the tests use small seeds, and must not meet these events.
+    for seed, conditions in enumerate(CONDITIONS, start=1_000_000):
+        yield from gun(share, seed=seed, conditions=conditions)
+        yield from gun(share // 5, seed=seed, mass=(0, 0), conditions=conditions)
+
+
+def truth(events: Events) -> Columns:
+    return {"mass": events.photons["genMass"], "pt": events.photons["genPt"]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=BUNDLED / "merged_photon")
+    parser.add_argument("--decays", type=int, default=840_000)
+    parser.add_argument("--epochs", type=int, default=10)
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+
+    images = (events.images.columns() | truth(events) for events in simulation(arguments.decays))
+    regressor = train_regressor(images, RegressorTraining(epochs=arguments.epochs))
+    regressor.save(arguments.out / "regressor.onnx")
+    print("regressor", regressor.card.merit)
+
+    variables = (
+        {name: events.photons[name] for name in SHOWER_VARIABLES} | truth(events)
+        for events in simulation(arguments.decays // 4)
+    )
+    photon_nn = train_photon_nn(variables, PhotonNNTraining(epochs=3 * arguments.epochs))
+    photon_nn.save(arguments.out / "photon_nn.onnx")
+    print("photon_nn", photon_nn.card.merit)
+
+
+if __name__ == "__main__":
+    main()
