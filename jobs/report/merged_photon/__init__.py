@@ -1,0 +1,19 @@
+"""The report of the merged-photon analysis."""
+
+from ...analyses.merged_photon.results import Results
+from ...analyses.merged_photon.stages import PhotonContext
+from ..content import Findings
+from . import calibration, inputs, mesons, validation
+
+
+def report(context: PhotonContext, results: Results) -> Findings:
+    """The answers from data come first. The sections follow the paper."""
+    accuracy, peaks, scale = (part.findings(context.job, results) for part in (validation, mesons, calibration))
+    networks = inputs.findings(context, results)
+    answer = [sentence for part in (peaks, scale, accuracy, networks) for sentence in part.answer]
+    in_order = (accuracy, peaks, scale, networks)
+    return Findings(
+        answer or ["The validation samples have no decays with a true mass, so the report has their spectra alone."],
+        [check for part in in_order for check in part.checks],
+        [section for part in in_order for section in part.sections],
+    )
