@@ -40,11 +40,13 @@ def simulate(rng: np.random.Generator, cells: int, bins: int, events: float, *, 
     }
 
 
-def global_p_values(datasets: int, toys: int, cells: int, bins: int, events: float, *, honest: bool) -> np.ndarray:
-    rng, settings = np.random.default_rng(0), BumpHuntSettings(toys=toys)
+def global_p_values(
+    datasets: int, toys: int, cells: int, bins: int, events: float, *, honest: bool, seed: int = 0
+) -> np.ndarray:
+    rng, settings = np.random.default_rng(seed), BumpHuntSettings(toys=toys)
     hunts = (
-        hunt_bumps(**simulate(rng, cells, bins, events, honest=honest), settings=settings, seed=seed, fit=False)
-        for seed in range(datasets)
+        hunt_bumps(**simulate(rng, cells, bins, events, honest=honest), settings=settings, seed=1000 + k, fit=False)
+        for k in range(datasets)
     )
     return np.array([(hunt.exceeding + 1) / (hunt.toys + 1) for hunt in hunts])
 
@@ -52,11 +54,12 @@ def global_p_values(datasets: int, toys: int, cells: int, bins: int, events: flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uniformity", type=int, metavar="DATASETS", help="check the p-values, and time nothing")
-    datasets = parser.parse_args().uniformity
-    if datasets:
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if datasets := options.uniformity:
         print("events  uncertainties  KS p   share below 0.01  0.05   0.5")
         for events, honest in ((100, True), (2_000, True), (50_000, True), (2_000, False)):
-            p = global_p_values(datasets, 499, *SIZES["small"][:2], events, honest=honest)
+            p = global_p_values(datasets, 499, *SIZES["small"][:2], events, honest=honest, seed=options.seed)
             shares = "  ".join(f"{np.mean(p <= level):.3f}" for level in (0.01, 0.05, 0.5))
             told = "included" if honest else "left out"
             print(f"{events:6}  {told:13}  {stats.kstest(p, 'uniform').pvalue:<8.2g}       {shares}", flush=True)

@@ -25,8 +25,7 @@ def datacard(model: BinnedModel) -> str:
     notes = [
         *model.notes,
         f"data_obs holds {_ASIMOV if model.asimov else 'observed events'}.",
-        f"combine -M AsymptoticLimits datacard.txt --rMax {STRENGTH_RANGE * model.sensitivity:.3g}"
-        + (" --run blind" if model.asimov else ""),
+        _usage(model),
     ]
     shaped = _shaped(model)
     lines = [
@@ -58,6 +57,13 @@ def datacard(model: BinnedModel) -> str:
         *(f"{channel} autoMCStats 0" for channel in dict.fromkeys(c for c, sample in columns if sample.errors.any())),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _usage(model: BinnedModel) -> str:
+    if not model.has_signal:
+        return "text2workspace.py datacard.txt --X-allow-no-signal"
+    blind = " --run blind" if model.asimov else ""
+    return f"combine -M AsymptoticLimits datacard.txt --rMax {STRENGTH_RANGE * model.sensitivity:.3g}{blind}"
 
 
 def _shaped(model: BinnedModel) -> set[str]:

@@ -10,11 +10,12 @@ Json = dict[str, Any]
 
 def workspace(model: BinnedModel) -> Json:
     """The measurement is named `observed`, or `asimov_background_only` where the data are not real."""
-    scale = model.sensitivity
-    parameters: list[Json] = [{"name": STRENGTH, "inits": [scale], "bounds": [[0.0, STRENGTH_RANGE * scale]]}]
-    parameters += [
+    parameters: list[Json] = [
         {"name": exported_name(name), "inits": [1.0], "bounds": [[0.0, MAX_FREE_NORM]]} for name in model.free_norms
     ]
+    if model.has_signal:
+        scale = model.sensitivity
+        parameters.append({"name": STRENGTH, "inits": [scale], "bounds": [[0.0, STRENGTH_RANGE * scale]]})
     if any(sample.subtracted for channel in model.channels for sample in channel.filled_samples):
         parameters.append({"name": MINUS_ONE, "inits": [-1.0], "bounds": [[-2.0, 0.0]], "fixed": True})
     return {
@@ -33,7 +34,7 @@ def workspace(model: BinnedModel) -> Json:
         "measurements": [
             {
                 "name": "asimov_background_only" if model.asimov else "observed",
-                "config": {"poi": STRENGTH, "parameters": parameters},
+                "config": {"poi": STRENGTH if model.has_signal else "", "parameters": parameters},
             }
         ],
     }

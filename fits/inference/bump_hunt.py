@@ -172,15 +172,16 @@ def hunt_bumps(
     templates = [replace(t, shapes={k: v for k, v in t.shapes.items() if v[0].any() and v[1].any()}) for t in templates]
     scanners = [Scanner(template, settings) for template in templates]
 
-    def largest_excesses(counts: Array) -> Array:
+    def largest_excesses(counts: Array, *, toys: bool) -> Array:
         """(datasets, x cells, y bins) to local significances, (datasets, windows)."""
-        return np.stack([s.scan(w.spectrum(counts))[0] for s, w in zip(scanners, layouts, strict=True)], axis=1)
+        pairs = zip(scanners, layouts, strict=True)
+        return np.stack([scanner.scan(layout.spectrum(counts), toys=toys)[0] for scanner, layout in pairs], axis=1)
 
     # Counts are discrete, so toys can tie with the data, and those count.
-    thresholds = largest_excesses(observed[None])[0] - 1e-9
+    thresholds = largest_excesses(observed[None], toys=False)[0] - 1e-9
     reaching, batches = np.zeros(len(layouts)), []
     for counts in _draw_cells(background, _fitted_norms(background, observed, layouts), settings.toys, seed):
-        significances = largest_excesses(counts)
+        significances = largest_excesses(counts, toys=True)
         reaching += np.sum(significances >= thresholds, axis=0)
         batches.append(significances.max(axis=1))
     toys, window_p = np.concatenate(batches), (reaching + 1) / (settings.toys + 1)
@@ -245,7 +246,7 @@ def _draw_cells(background: Sample, norms: Array, toys: int, seed: int) -> Itera
 def _scan_data(
     window: tuple[float, float], edges: Array, counts: Array, template: Sample, scanner: Scanner, window_p: float
 ) -> WindowScan:
-    (significance,), (interval,) = scanner.scan(counts[None])
+    (significance,), (interval,) = scanner.scan(counts[None], toys=False)
     start, stop = scanner.intervals[interval] if significance > -np.inf else (0, 0)
     expected = template.yields * counts.sum() / template.yields.sum()
     return WindowScan(

@@ -1,5 +1,7 @@
 """The BumpHunter scan of one spectrum: the most significant excess among all intervals of neighbouring bins."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import betainc, gammainc, ndtri
 
@@ -46,28 +48,44 @@ class Scanner:
         self.intervals = np.array([(start, start + width) for width in widths for start in range(size - width + 1)])
         """The first bin of each interval and the one after its last, (intervals, 2)."""
         bins = np.arange(size)[:, None]
-        self._inside = ((bins >= self.intervals[:, 0]) & (bins < self.intervals[:, 1])).astype(float)
-        self.shares = background.yields @ self._inside / total
-        self._relative_variance = settings.uncertainties_in_scan * relative_share_variance(background, self._inside)
+        inside = ((bins >= self.intervals[:, 0]) & (bins < self.intervals[:, 1])).astype(float)
+        self._inside, self._bin_shares = inside.astype(np.float32), background.yields / total
+        self.shares = self._bin_shares @ inside
+        self._relative_variance = settings.uncertainties_in_scan * relative_share_variance(background, inside)
+        statistical = relative_share_variance(replace(background, shapes={}), inside)
+        self._half_event = settings.uncertainties_in_scan * statistical / 2
+        # An interval's variance is the first row times a spectrum's total, plus the second times its square.
+        self._variance_terms = np.array([self.shares, self._relative_variance * self.shares**2], dtype=np.float32)
 
-    def scan(self, counts: Array) -> tuple[Array, Array]:
+    def scan(self, counts: Array, *, toys: bool) -> tuple[Array, Array]:
         """For each row of `counts`, (spectra, bins), the largest local significance and the index of its interval.
 
-        The significance is -inf where no interval has an excess.
+        The significance is -inf where no interval has an excess. The truth behind k template events is on average
+        half an event more (Jeffreys' prior), so real data are compared with that. Toys are drawn around k itself.
         """
-        observed = counts @ self._inside
-        expected = counts.sum(axis=1, keepdims=True) * self.shares
+        shares = self.shares if toys else self.shares * (1 + self._half_event)
+        totals = counts.sum(axis=1, keepdims=True)
         # The Gaussian significance is cheap and never below the exact one, so it tells which intervals can win.
-        bound = (observed - expected) / np.sqrt(expected * (1 + self._relative_variance * expected) + 1e-300)
-        rows, best = np.arange(len(counts)), bound.argmax(axis=1)
-        exact = np.full(bound.shape, -np.inf)
+        # Single precision is enough for that, given a margin.
+        powers = np.maximum(totals, 1.0) ** [1, 2]
+        bound = (counts - totals * self._bin_shares).astype(np.float32) @ self._inside
+        bound /= np.sqrt(powers.astype(np.float32) @ self._variance_terms)
+        sums = np.pad(np.cumsum(counts, axis=1), ((0, 0), (1, 0)))
 
-        def evaluate(row: Array, interval: Array) -> None:
-            at = row, interval
-            exact[at] = excess_significance(observed[at], expected[at], self._relative_variance[interval])
+        def exact(rows: Array, intervals: Array) -> Array:
+            start, stop = self.intervals[intervals].T
+            observed, expected = sums[rows, stop] - sums[rows, start], totals[rows, 0] * shares[intervals]
+            significance, excess = np.full(len(rows), -np.inf), observed > expected * (1 + 1e-12)
+            relative_variance = self._relative_variance[intervals[excess]]
+            significance[excess] = excess_significance(observed[excess], expected[excess], relative_variance)
+            return significance
 
-        has_excess = bound[rows, best] > 1e-9
-        evaluate(rows[has_excess], best[has_excess])
-        evaluate(*np.nonzero(bound > np.maximum(exact[rows, best], 1e-9)[:, None]))
-        best = exact.argmax(axis=1)
-        return exact[rows, best], best
+        best = bound.argmax(axis=1)
+        largest = exact(np.arange(len(counts)), best)
+        floor = (0.999 * np.maximum(largest, 0.0)).astype(np.float32)
+        rows, intervals = np.divmod(np.flatnonzero(bound > floor[:, None]), len(self.intervals))
+        significances = exact(rows, intervals)
+        np.maximum.at(largest, rows, significances)
+        winners = significances == largest[rows]
+        best[rows[winners]] = intervals[winners]
+        return largest, best

@@ -10,8 +10,9 @@ from scipy.special import gammaincinv
 
 from ...core.arrays import Array
 from .content import Check, Table
-from .limits import name_rows, plain
+from .limits import name_rows
 from .style import BLUE, COLOURS, GREY, SKY, YELLOW, panels, ratio_panels
+from .text import literal
 
 if TYPE_CHECKING:
     from ...fits.inference import BackgroundFit
@@ -60,7 +61,7 @@ def draw_spectrum(
     low = np.min(shown[shown > 0], initial=largest or 1.0) / 3
     high = max(largest, 2 * low)
     main.set(yscale="log", ylim=(low, high * max(high / low, 30) ** 0.45), ylabel="Events / bin")
-    main.set_title(plain(title), loc="left")
+    main.set_title(literal(title), loc="left")
     ratio.set(xlim=edges[[0, -1]], ylim=(max(1 - reach, 0), 1 + reach), xlabel=xlabel)
     ratio.set_ylabel("Rel. error" if observed is None else "Data / bkg.", fontsize=11, loc="center")
 
@@ -82,7 +83,7 @@ def draw_fit(fit: "BackgroundFit", *, xlabel: str, signals: Mapping[str, Mapping
                 if channel.name in by_channel:
                     colour = COLOURS[1 + k % 4]
                     handles.append(main.stairs(by_channel[channel.name], channel.edges, color=colour, linestyle="--"))
-                    labels.append(plain(label))
+                    labels.append(literal(label))
             main.legend(handles, labels, ncols=2, loc="upper right", columnspacing=1.0, handlelength=1.4, fontsize=9)
     return figure
 

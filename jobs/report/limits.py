@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from .content import Check, Table
 from .style import BLUE, GREY, SKY, VERMILION, YELLOW, panels
+from .text import literal
 
 if TYPE_CHECKING:
     from ...fits.inference import Inference, Limit
@@ -43,11 +44,6 @@ class LimitPoint:
     def flagged(self) -> bool:
         """Whether the limit is asymptotic where there are too few events for that."""
         return self.inference.few_events and self.limit is not None and self.limit.method == "asymptotic"
-
-
-def plain(text: str) -> str:
-    """Users' text as matplotlib must be given it, or it reads what is between dollar signs as mathematics."""
-    return text.replace("$", r"\$")
 
 
 def _with_limits(points: Sequence[LimitPoint]) -> list[tuple[LimitPoint, "Limit"]]:
@@ -177,7 +173,7 @@ def limit_checks(points: Sequence[LimitPoint]) -> list[Check]:
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Label one row a name, from the top, and narrow the axes to make room."""
-    short = [plain(name if len(name) <= 30 else f"{name[:14]}...{name[-13:]}") for name in names]
+    short = [literal(name if len(name) <= 30 else f"{name[:14]}...{name[-13:]}") for name in names]
     axes.set_yticks(range(len(names)), short, fontsize=8)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

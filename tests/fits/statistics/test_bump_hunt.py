@@ -45,7 +45,7 @@ def test_the_quick_scan_finds_what_trying_every_interval_finds():
     shape = 1 / relative_share_variance(background, inside.astype(float))
     observed, expected = counts @ inside, counts.sum(axis=1, keepdims=True) * scanner.shares
     p = np.where(observed > expected, stats.nbinom.sf(observed - 1, shape, shape / (shape + expected)), 1)
-    assert scanner.scan(counts)[0] == pytest.approx(stats.norm.isf(p.min(axis=1)), abs=1e-6)
+    assert scanner.scan(counts, toys=True)[0] == pytest.approx(stats.norm.isf(p.min(axis=1)), abs=1e-6)
 
 
 def test_global_p_values_are_uniform_and_would_not_be_without_the_uncertainties():

@@ -127,3 +127,9 @@ def test_users_names_stay_words():
     pdf = pyhf.Workspace(json.loads(files["workspace.json"])).model()
     assert sorted(pdf.config.channels) == sorted(card.observations)
     assert set(fit_inputs(model, "m500")) == {f"m500/{name}" for name in files}
+
+
+def test_a_model_without_signal_is_exported():
+    files = fit_inputs(BinnedModel((Channel("sr", [0, 1, 2], (Sample("qcd", [3.0, 2.0], [0.1, 0.1]),)),)))
+    assert pyhf.Workspace(json.loads(files["workspace.json"])).model().config.poi_name is None
+    assert Card(files).columns == [("sr", "qcd", 1, 5.0)]
