@@ -1,7 +1,9 @@
 """Users' text as identifiers."""
 
+import difflib
 import hashlib
 import re
+from collections.abc import Iterable
 
 
 def safe_name(text: str) -> str:
@@ -16,3 +18,13 @@ def safe_name(text: str) -> str:
         return text
     stem = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60] or "name"
     return f"{stem}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing where no known name is close.
+
+    >>> did_you_mean("treshold", ["branch", "threshold"])
+    ' Did you mean `threshold`?'
+    """
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""

@@ -1,5 +1,6 @@
 """Writes NanoAOD-style TTrees."""
 
+import io
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -9,6 +10,13 @@ import numpy as np
 import uproot
 
 BASKET_EVENTS = 50_000
+
+
+class RootBuffer(io.BytesIO):
+    """A ROOT file in memory."""
+
+    def close(self) -> None:
+        """uproot closes what it has written to, which would discard it."""
 
 
 def write_nanoaod(
@@ -24,7 +32,9 @@ def write_nanoaod(
     """
     columns = _grouped(branches)
     with uproot.recreate(target, compression=uproot.ZSTD(3)) as file:
-        tree = file.mktree("Events", {name: array.type.content for name, array in columns.items()})
+        # uproot cannot write lists of lists, such as image crops, to a TTree.
+        create = file.mkrntuple if any(_nested(array) for array in columns.values()) else file.mktree
+        tree = create("Events", {name: array.type.content for name, array in columns.items()})
         for start in range(0, len(next(iter(columns.values()))), BASKET_EVENTS):
             tree.extend({name: array[start : start + BASKET_EVENTS] for name, array in columns.items()})
         if runs is not None:
@@ -51,4 +61,8 @@ def _grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:
             collections.setdefault(collection, {})[field] = ak.from_regular(array)
         elif name not in generated:
             columns[name] = array
-    return columns | {name: ak.zip(fields) for name, fields in collections.items()}
+    return columns | {name: ak.zip(fields, depth_limit=2) for name, fields in collections.items()}
+
+
+def _nested(array: ak.Array) -> bool:
+    return bool(array.layout.minmax_depth[1] > 2)

@@ -1,5 +1,6 @@
 """The `datasets` section of a job file."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
@@ -29,7 +30,11 @@ class Dataset(Settings):
     """With it, yields are scaled by cross section x luminosity / sum of weights."""
     sum_of_weights: Literal["runs", "events"] | PositiveFloat | None = None
     """`runs`: from the `Runs` tree. `events`: over the events in the files. Needed only where the two differ."""
+    generator_weight: str | None = "genWeight"
+    """The event weight of simulation; null where it has none."""
     subset: Subset | None = None
+    aliases: Mapping[str, str] = {}
+    """Branches that the files call otherwise, as `run: runId`."""
     triggers: Names | None = None
     """Replaces the job's triggers for this dataset."""
     veto_triggers: Names = ()

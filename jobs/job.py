@@ -1,13 +1,28 @@
 """The settings that every job has. An analysis adds its own in a subclass."""
 
+import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
-from ..core.settings import Affects, ByYear, Settings
+from ..core.names import safe_name
+from ..core.settings import Affects, ByYear, InputFile, Settings, for_year
 from ..models.model import Device
-from .datasets import Dataset
+from ..processors.corrections.jet_energy import JetEnergySettings
+from ..processors.corrections.weights import WeightSettings
+from .cluster_settings import ClusterSettings
+from .datasets import Dataset, Names
+from .engine.files import Reading
+
+
+class SkimSettings(Settings):
+    branches: Names = ()
+    """Further branches to keep. `Muon_*` keeps all that match."""
+    url: str | None = None
+    """An fsspec URL that workers write skims under. Left out, skims come back through the client."""
+    event_list: bool = False
+    """Also write `event_lists/<dataset>.csv`, for synchronising with another group."""
 
 
 class Job(Settings):
@@ -24,6 +39,39 @@ class Job(Settings):
     device: Annotated[Device, Affects.NOTHING] = "auto"
     """`auto` trains on a GPU where there is one. `cuda` needs one for training and inference."""
 
+    certified_luminosity: ByYear[InputFile] | None = None
+    """A JSON file of certified luminosity blocks, applied to data."""
+    triggers: ByYear[Names] = ()
+    """Branches such as `HLT_AK8PFJet500`. An event passes if any fired."""
+    filters: ByYear[Names] = ()
+    """Branches such as `Flag_goodVertices`. An event passes if all are true."""
+    weights: Mapping[str, WeightSettings] = {}
+    """Event weights for simulation, by the name of their nuisance parameter."""
+    jet_energy: Mapping[str, JetEnergySettings] = {}
+    """Jet energy variations for simulation, by the name of their nuisance parameter."""
+    luminosity_uncertainty: Annotated[ByYear[Annotated[float, Field(ge=0, lt=0.5)]], Affects.FIT] = 0.0
+    """Relative: 0.025 is 2.5 %."""
+    luminosity_correlation: Annotated[float, Field(ge=0, le=1), Affects.FIT] = 1.0
+    """The correlation of that uncertainty between any two years."""
+
+    skim: Annotated[SkimSettings | None, Affects.NOTHING] = None  # The skim stage adds it to its own key.
+    """A job that trains always skims. With this section, one that names its models does too."""
+    reading: Annotated[Reading, Affects.NOTHING] = Reading()
+    cluster: Annotated[ClusterSettings, Affects.NOTHING] = ClusterSettings()
+    simulated: Annotated[bool, Affects.FIT] = False
+    """Has the report say that all events are simulated, also those of `kind: data`."""
+    plot_label: Annotated[str | None, Affects.FIT] = None
+    """Text for the top of every plot, such as `CMS Work in progress`."""
+
+    @model_validator(mode="after")
+    def _nuisances_differ(self) -> Self:
+        if shared := self.weights.keys() & self.jet_energy.keys():
+            raise ValueError(f"`weights` and `jet_energy` both have {', '.join(sorted(shared))}: rename one")
+        return self
+
     def normalisation_uncertainties(self, year: str | None) -> dict[str, float]:
         """Relative uncertainties on the yield of simulation in that year, by nuisance parameter."""
-        return {}
+        total = for_year(self.luminosity_uncertainty, year, "luminosity_uncertainty")
+        shared = 1.0 if year is None else self.luminosity_correlation
+        parts = {"luminosity": shared, safe_name(f"luminosity_{year}"): 1 - shared}
+        return {name: total * math.sqrt(part) for name, part in parts.items() if total * part > 0}

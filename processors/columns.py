@@ -7,12 +7,23 @@ from ..core.arrays import Array
 from ..core.random import event_keys
 
 EVENT_ID = ("run", "luminosityBlock", "event")
+# NanoAODSchema renames these, to keep `energy` for the four-vector.
+_RENAMED = {"Electron_energy": "Electron_regrEnergy", "Photon_energy": "Photon_regrEnergy"}
 
 
 def branch(events: ak.Array, name: str) -> ak.Array:
     """The branch called `name` in the file, such as `Jet_pt` or `genWeight`."""
-    collection, _, field = name.partition("_")
-    return events[name] if name in events.fields else events[collection][field]
+    if name in events.fields:
+        return events[name]
+    if name.startswith("n") and name[1:] in events.fields:
+        return ak.num(events[name[1:]], axis=1)
+    collection, _, field = _RENAMED.get(name, name).partition("_")
+    return events[collection][field]
+
+
+def has_branch(events: ak.Array, name: str) -> bool:
+    collection, _, field = _RENAMED.get(name, name).partition("_")
+    return name in events.fields or (collection in events.fields and field in events[collection].fields)
 
 
 def values(events: ak.Array, name: str) -> Array:

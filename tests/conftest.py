@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-from distributed import Client
+
+from demitasse.jobs.clusters import local_client
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -17,5 +18,5 @@ def reference_data():
 @pytest.fixture(scope="session")
 def client():
     """Two real worker processes on loopback."""
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with local_client(2) as client:
         yield client

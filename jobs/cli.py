@@ -1,0 +1,151 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import DemitasseError
+
+if TYPE_CHECKING:
+    from .result import Result
+
+app = typer.Typer(
+    help="From NanoAOD files to networks, histograms and fits.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+JobFile = Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")]
+AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, or module:object.")]
+LimitFiles = Annotated[int | None, typer.Option(min=1, help="Use only this many files of each dataset, as a trial.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Local workers, or the most that a batch cluster gets.")]
+_CHECKED_FILES = 5
+
+
+class Until(StrEnum):
+    skim = "skim"
+    train = "train"
+    fill = "fill"
+    fit = "fit"
+
+
+@app.command()
+def run(
+    job: JobFile,
+    out: Annotated[Path, typer.Option(help="The output folder. A run there is resumed.")],
+    workers: Workers = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a running Dask scheduler.")] = None,
+    chunk_size: Annotated[int | None, typer.Option(min=1, help="Events that are processed at once.")] = None,
+    until: Annotated[Until, typer.Option(help="The last stage to run.")] = Until.fit,
+    limit_files: LimitFiles = None,
+) -> None:
+    """Run a job: skim, train, fill, fit and report."""
+    from . import pipeline
+
+    _print_result(
+        pipeline.run(
+            job,
+            out=out,
+            workers=workers,
+            scheduler=scheduler,
+            chunk_size=chunk_size,
+            until=until.value,
+            limit_files=limit_files,
+        )
+    )
+
+
+@app.command()
+def check(
+    job: JobFile,
+    all_files: Annotated[
+        bool, typer.Option("--all-files", help=f"Open every file, not {_CHECKED_FILES} a dataset.")
+    ] = False,
+) -> None:
+    """Check a job, its files, branches and models, without running it."""
+    from . import pipeline
+
+    plan = pipeline.check(job, open_files=None if all_files else _CHECKED_FILES)
+    for name, planned in plan.datasets.items():
+        found = planned.found
+        events = sum(file.facts.entries for file in found.files)
+        print(f"{name}: {len(found.files)} of {found.listed} files opened, {events:,} events in them")
+        for lost in found.lost:
+            print(f"  will be skipped: {lost}")
+        for path, count in planned.absent_triggers.items():
+            print(f"  {path} is absent from {count} of them, and counts as not fired there")
+    if plan.steps:
+        print(f"{'Trains' if plan.trains else 'Uses'} {', '.join(step.model for step in plan.steps)}.")
+    print(f"{job} is ready to run.")
+
+
+@app.command()
+def init(analysis: AnalysisName, files: Annotated[list[str], typer.Argument(help="One for each dataset.")]) -> None:
+    """Print a commented job file that fits these files."""
+    from .job_file.starter import starter_job
+
+    print(starter_job(analysis, files), end="")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="The output folder.")] = Path("demo"),
+    train: Annotated[bool, typer.Option("--train", help="Train every model instead of using the bundled.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Simulate events, and run the built-in analyses on them."""
+    from .demo import run_demo
+
+    for result in run_demo(out, train=train, workers=workers):
+        _print_result(result)
+    print(f"\nAll of these events are simulated. Start at {out.absolute() / 'report.html'}")
+
+
+@app.command()
+def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL.onnx")]) -> None:
+    """Print a model's card."""
+    import yaml
+
+    from ..models.model import Model
+
+    loaded = Model.load(model)
+    card = {"sha256": loaded.sha256, **loaded.card.model_dump()}
+    print(yaml.safe_dump(json.loads(json.dumps(card)), sort_keys=False, default_flow_style=None, width=100), end="")
+
+
+@app.command()
+def schema(analysis: AnalysisName) -> None:
+    """Print the JSON Schema of an analysis's job file, for editors."""
+    from .job_file.schema import job_schema
+
+    print(json.dumps(job_schema(analysis), indent=1))
+
+
+def _print_result(result: "Result") -> None:
+    summary = result.summary
+    print(f"\n{summary['title']}")
+    if not result.answer:
+        for name, dataset in summary["datasets"].items():
+            print(f"  {name}: {dataset['events']:,} events read, {[*dataset['cutflow'].values()][-1]:,} selected")
+    for line in result.answer:
+        print(f"  {line}")
+    for each in result.checks:
+        if each.passed is False:
+            print(f"  FAIL {each.name}: {each.detail}")
+    report = result.folder / "report.html"
+    print(f"Report: {report}" if summary["until"] == "fit" else f"Done through {summary['until']}: {result.folder}")
+
+
+def main() -> None:
+    # Paths that are not UTF-8, and terminals that are not, must not end a run at its last line.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except DemitasseError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

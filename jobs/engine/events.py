@@ -1,0 +1,79 @@
+"""Branches that were read, as NanoEvents."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
+from coffea.nanoevents.mapping import SimplePreloadedColumnSource
+
+from ...core.errors import InputError
+from ...core.nanoaod import counters
+from .reading import chunk_length
+from .tables import Branches
+
+_COORDINATES = ("pt", "eta", "phi", "mass", "charge", "x", "y", "z")
+
+
+def with_coordinates(names: Collection[str], available: Collection[str]) -> set[str]:
+    """`names`, and the branches without which NanoAODSchema refuses their collections. Counters are implied."""
+    counted = counters(available) & set(names)
+    collections = {name.partition("_")[0] for name in names} | {name[1:] for name in counted}
+    wanted = set(names) | {f"{name}_{field}" for name in collections for field in _COORDINATES}
+    wanted &= set(available)
+    return wanted - counters(wanted)
+
+
+def nanoevents(chunk: Branches, metadata: dict[str, Any]) -> ak.Array:
+    columns = {name: _plain(name, array) for name, array in chunk.items()}
+    owners: dict[str, str] = {}
+    for name in [name for name, array in columns.items() if array.ndim > 1]:
+        collection = name.partition("_")[0]
+        owner = owners.setdefault(collection, name)
+        offsets = columns[name].layout.offsets.data
+        if owner == name:
+            columns[f"n{collection}"] = ak.Array(np.diff(offsets))
+        elif not np.array_equal(offsets, columns[owner].layout.offsets.data):
+            raise InputError(
+                f"{owner} and {name} share a prefix but differ in length, so they are not one collection. "
+                "Give one of them another prefix in the dataset's `aliases`."
+            )
+    source = SimplePreloadedColumnSource(columns, "chunk", chunk_length(chunk), "/Events")
+    return NanoEventsFactory.from_preloaded(source, schemaclass=_schema(frozenset(columns)), metadata=metadata).events()
+
+
+def _plain(name: str, array: ak.Array) -> ak.Array:
+    """Without the option types and fixed sizes that Parquet and RNTuple may add, and with offsets from zero."""
+    if "?" in (kind := str(array.type.content)) or "option" in kind:
+        if any(ak.any(ak.is_none(array, axis)) for axis in range(array.ndim)):
+            raise InputError(f"{name} has null values, which NanoAOD cannot have.")
+        array = ak.drop_none(array)
+    if array.ndim > 1:
+        if "*" in kind.replace("var *", ""):
+            array = ak.from_regular(array, axis=None)
+        return ak.Array(array.layout.to_ListOffsetArray64(True))
+    return array
+
+
+@lru_cache(maxsize=64)
+def _schema(names: frozenset[str]) -> Any:
+    def lacks_coordinates(collection: str) -> bool:
+        def has(*fields: str) -> bool:
+            return all(f"{collection}_{field}" in names for field in fields)
+
+        if collection in ("Electron", "Muon", "Tau"):
+            return not has("pt", "eta", "phi", "mass", "charge")
+        if collection.endswith("Jet"):
+            return not has("pt", "eta", "phi", "mass")
+        return not (has("pt", "phi") or has("x", "y", "z"))
+
+    class Schema(NanoAODSchema):  # type: ignore[misc]
+        """Only some branches are read, and a collection that a file gives no vector is still worth reading."""
+
+        warn_missing_crossrefs = False
+        mixins = {name: mixin for name, mixin in NanoAODSchema.mixins.items() if not lacks_coordinates(name)}
+        full_like_items = {name: item for name, item in NanoAODSchema.full_like_items.items() if name not in names}
+
+    return Schema

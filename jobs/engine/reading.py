@@ -1,0 +1,167 @@
+"""Reading on a worker: files kept open, retries, and replicas in turn."""
+
+import hashlib
+import struct
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import fsspec
+
+from ...core.errors import DemitasseError
+from ...core.formats import require_readable
+from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError
+from .tables import Branches, Table, open_table
+
+T = TypeVar("T")
+OPEN_FILES = 4
+"""Parsing a NanoAOD tree takes half a second and 40 MB, so each worker thread keeps its last few."""
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.tables: OrderedDict[tuple[Source, str, str], Table] = OrderedDict()
+
+
+_open = _Open()
+
+
+def is_remote(url: str) -> bool:
+    return "://" in url
+
+
+def stamp(url: str) -> str:
+    """A file's size and time of last change, without reading it."""
+    filesystem, path = fsspec.url_to_fs(url)
+    filesystem.invalidate_cache(path)
+    info = filesystem.info(path)
+    return " ".join(str(info[key]) for key in ("size", "mtime", "ETag", "Last-Modified") if key in info)
+
+
+def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts, list[str]] | Lost | None:
+    """A file's facts and branch names; None if it is as `known` says."""
+
+    def look(url: str) -> tuple[Facts, list[str]] | None:
+        current = stamp(url)
+        if known and known.stamp == current:
+            return None
+        table = _table(source, url, current, reading)
+        names, note = sorted(table.paths), table.skim_note()
+        if note:
+            require_readable("skim", note.format_version, url)
+        digest = hashlib.sha256(" ".join(names).encode()).hexdigest()[:16]
+        facts = Facts(
+            stamp=current, uuid=table.uuid, entries=table.entries, branches=digest, runs=table.runs(), skim=note
+        )
+        return facts, names
+
+    try:
+        return _with_retries(source, reading, look)
+    except UnreadableError as error:
+        return error.lost
+
+
+def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Iterator[Branches]:
+    """Chunks of entries `start` to `stop`. After a read error it carries on from the chunk that failed."""
+    streams: dict[str, Iterator[Branches]] = {}
+
+    def next_chunk(url: str, position: int) -> Branches:
+        stream = streams.pop(url, None)
+        if stream is None:
+            table = _table(file.source, url, file.facts.stamp, reading)
+            if table.entries != file.facts.entries or file.facts.uuid not in ("", table.uuid):
+                raise UnreadableError(Lost(file=url, fault="changed", detail="it is not the file that was planned"))
+            stream = table.chunks(names, position, stop, reading.chunk_size)
+        chunk = next(stream)
+        if len({len(array) for array in chunk.values()}) != 1 or (position < stop and not chunk_length(chunk)):
+            raise ValueError(f"its branches end at different entries, after {position}")
+        streams.clear()
+        streams[url] = stream
+        return chunk
+
+    while True:
+        chunk = _with_retries(
+            file.source, reading, partial(next_chunk, position=start), first=next(iter(streams), None)
+        )
+        start += chunk_length(chunk)
+        yield chunk
+        if start >= stop:
+            return
+
+
+def chunk_length(chunk: Branches) -> int:
+    return len(next(iter(chunk.values())))
+
+
+def close_files() -> None:
+    while _open.tables:
+        _open.tables.popitem()[1].resources.close()
+
+
+def _table(source: Source, url: str, current: str, reading: Reading) -> Table:
+    key = (source, url, current)
+    if key not in _open.tables:
+        _open.tables[key] = open_table(source, url, reading.timeout_seconds)
+        if len(_open.tables) > OPEN_FILES:
+            _open.tables.popitem(last=False)[1].resources.close()
+    _open.tables.move_to_end(key)
+    return _open.tables[key]
+
+
+def _with_retries(source: Source, reading: Reading, action: Callable[[str], T], first: str | None = None) -> T:
+    urls = sorted(source.replicas, key=lambda url: url != first)
+    faults: dict[str, Lost] = {}
+    for attempt in range(reading.retries + 1):
+        if attempt:
+            time.sleep(reading.backoff_seconds * 2 ** (attempt - 1))
+        for url in urls:
+            try:
+                return action(url)
+            except UnreadableError as error:
+                faults[url] = error.lost
+            except (DemitasseError, MemoryError, ImportError):
+                raise  # Not the file's fault, so never a reason to skip it.
+            except Exception as error:  # Damaged bytes surface as almost any type.
+                faults[url] = _diagnose(url, error)
+            for key in [key for key in _open.tables if key[1] == url]:
+                del _open.tables[key]
+        urls = [url for url in urls if _may_pass(faults[url])]
+        if not urls:
+            break
+    lost, *others = (faults[url] for url in source.replicas)
+    raise UnreadableError(lost.model_copy(update={"detail": "; its replica ".join([lost.detail, *map(str, others)])}))
+
+
+def _may_pass(lost: Lost) -> bool:
+    return lost.fault == "unreachable" or (is_remote(lost.file) and lost.fault not in ("treeless", "changed"))
+
+
+def _diagnose(url: str, error: Exception) -> Lost:
+    fault: Fault = "corrupt"
+    detail = " ".join(str(error).split())[:300] or type(error).__name__
+    if isinstance(error, FileNotFoundError):
+        fault, detail = "missing", "the server does not give it" if is_remote(url) else "there is no such file"
+    elif isinstance(error, OSError) and (error.errno or is_remote(url)):
+        fault = "unreachable"
+    elif not is_remote(url) and _is_cut_short(Path(url)):
+        fault, detail = "truncated", "it ends before its index, as an interrupted copy does"
+    return Lost(file=url, fault=fault, detail=detail)
+
+
+def _is_cut_short(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head, size = file.read(20), file.seek(0, 2)
+        if len(head) < 20:
+            return True
+        if head.startswith(b"PAR1"):
+            file.seek(-4, 2)
+            return file.read() != b"PAR1"
+    # A ROOT header gives the file's length, in 64 bits from version 1000000 on.
+    large = struct.unpack_from(">i", head, 4)[0] >= 1_000_000
+    return head.startswith(b"root") and bool(size < struct.unpack_from(">q" if large else ">i", head, 12)[0])

@@ -1,0 +1,1 @@
+"""Reads, explains and writes job files."""

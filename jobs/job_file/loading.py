@@ -1,0 +1,100 @@
+"""Reads a job file, and finds its analysis."""
+
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from ...core.errors import JobError
+from ...core.names import did_you_mean
+from ..analysis import Analysis
+from ..job import Job
+from .mistakes import describe
+from .user_code import BUILT_IN, import_object
+
+JobSource = str | Path | Mapping[str, Any]
+"""A job file, or its content with paths relative to the working directory."""
+
+
+@dataclass(frozen=True)
+class LoadedJob:
+    job: Job
+    analysis: Analysis[Any, Any]
+    folder: Path
+    """Where relative paths start."""
+    user_modules: list[ModuleType]
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """YAML lets the last of two equal keys win, which would silently drop a dataset or a cut."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int | str:
+    """YAML 1.1 reads 0500 as octal and 1:30 as ninety."""
+    return int(node.value) if re.fullmatch(r"[-+]?\d+(_\d{3})*", node.value) else node.value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_implicit_resolver(  # YAML 1.1 takes 1e-3 for text.
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def load_job(source: JobSource) -> LoadedJob:
+    if isinstance(source, Mapping):
+        content, folder = source, Path.cwd()
+    else:
+        content, folder = _read(Path(source)), Path(source).absolute().parent
+    name = content.get("analysis")
+    if not isinstance(name, str):
+        raise JobError(f"analysis: is required. Give one of {', '.join(BUILT_IN)}, or `module:object`.")
+    analysis, modules = load_analysis(name, folder)
+    try:
+        job = analysis.settings.model_validate(content, context={"folder": folder})
+    except ValidationError as error:
+        raise JobError(describe(error, analysis.settings, content)) from None
+    return LoadedJob(job, analysis, folder, modules)
+
+
+def load_analysis(name: str, folder: Path) -> tuple[Analysis[Any, Any], list[ModuleType]]:
+    if name not in BUILT_IN and ":" not in name:
+        raise JobError(
+            f"analysis: `{name}` is not one of {', '.join(BUILT_IN)}, nor `module:object`."
+            + did_you_mean(name, BUILT_IN)
+        )
+    analysis, modules = import_object(BUILT_IN.get(name, name), folder, "analysis")
+    if not isinstance(analysis, Analysis):
+        raise JobError(
+            f"analysis: `{name}` is a {type(analysis).__name__}, not an Analysis. "
+            "For a ReweightedSearch, name what its `analysis()` returns."
+        )
+    return analysis, modules
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise JobError(f"cannot be read: {error.strerror}.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise JobError(f"line {line}: {error.problem}. Check the indentation (spaces only) and brackets.") from error
+    except yaml.YAMLError as error:
+        raise JobError(f"is not UTF-8 text ({str(error).splitlines()[0]}). Save it as UTF-8.") from error
+    if not isinstance(content, dict):
+        raise JobError("holds no `key: value` lines. `demitasse init` prints a job file to start from.")
+    return content

@@ -1,0 +1,63 @@
+"""Opens every input file once, and remembers what it found until the file changes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from ..engine.driver import Driver
+from ..engine.files import Facts, Lost, Reading, Source
+from ..engine.reading import close_files, is_remote, stamp, survey
+from ..keys import digest, room_digest
+from ..progress import progress
+
+
+class Catalogue(BaseModel):
+    code: str
+    facts: dict[str, Facts] = {}
+    branches: dict[str, frozenset[str]] = {}
+    """By `Facts.branches`."""
+
+    @classmethod
+    def load(cls, path: Path | None) -> "Catalogue":
+        empty = cls(code=room_digest("jobs.engine"))
+        try:
+            stored = cls.model_validate_json(path.read_bytes()) if path else empty
+        except (FileNotFoundError, ValidationError):
+            return empty
+        return stored if stored.code == empty.code else empty
+
+    def survey(
+        self, sources: Sequence[Source], reading: Reading, driver: Callable[[], Driver] | None
+    ) -> Mapping[Source, Facts | Lost]:
+        """On workers where `driver` is given, which is called only if a file must be opened."""
+        known = {source: self.facts.get(_name(source)) for source in sources}
+        found: dict[Source, Facts | Lost] = {
+            source: facts for source, facts in known.items() if facts and _is_unchanged(source, facts)
+        }
+        unknown = [(source, facts) for source, facts in known.items() if source not in found]
+        if not unknown:
+            return found
+        if driver:
+            answers = driver().survey(unknown, reading)
+        else:
+            answers = ((source, survey(source, reading, facts)) for source, facts in unknown)
+        with progress("Opening", "files") as update:
+            update(len(found), len(known))
+            for source, answer in answers:
+                if isinstance(answer, tuple):
+                    facts, names = answer
+                    self.facts[_name(source)] = facts
+                    self.branches.setdefault(facts.branches, frozenset(names))
+                found[source] = answer if isinstance(answer, Lost) else self.facts[_name(source)]
+                update(len(found), len(known))
+        close_files()
+        return found
+
+
+def _name(source: Source) -> str:
+    return digest(source.replicas, source.tree, source.aliases)
+
+
+def _is_unchanged(source: Source, facts: Facts) -> bool:
+    return not is_remote(source.name) and Path(source.name).is_file() and stamp(source.name) == facts.stamp

@@ -1,0 +1,115 @@
+"""`summary.json`, and the checks that every job makes."""
+
+import json
+import math
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from ...core.formats import VERSIONS
+from ..analysis import Context
+from ..engine.tally import Tally
+from ..keys import library_versions, room_digest
+from ..planning.plan import Plan
+from ..report.content import Check
+from .skim import selection_digests
+
+
+def describe_run(
+    plan: Plan,
+    context: Context[Any],
+    tallies: Mapping[str, Tally],
+    scales: Mapping[str, float],
+    fractions: Mapping[str | None, float],
+) -> dict[str, Any]:
+    """All of the summary that precedes the fit. `context.job` has the luminosity that was read."""
+    datasets = {name: _dataset(plan, name, tally, scales[name]) for name, tally in tallies.items()}
+    trial = any(each["files"] + len(each["lost"]) < each["files_listed"] for each in datasets.values())
+    return {
+        "format_version": VERSIONS["summary"],
+        "analysis": plan.job.analysis,
+        "title": plan.analysis.title,
+        "trial": trial,
+        "complete": not trial and not any(each["lost"] for each in datasets.values()),
+        "blind": plan.analysis.blinds and not plan.job.unblind,
+        "luminosity_fb": context.job.luminosity_fb,
+        "share_of_data_read": {year or "all": fraction for year, fraction in fractions.items()},
+        "datasets": datasets,
+        "models": {
+            name: {"sha256": model.sha256, "source": plan.job.models or "trained"}
+            for name, model in context.models.items()
+        },
+        "versions": {
+            "demitasse": f"{version('demitasse')} (source {room_digest('jobs')[:8]})",
+            "python": platform.python_version(),
+            **library_versions(),
+        },
+        # Cluster options may hold tokens, and shape no result.
+        "job": json.loads(plan.job.model_dump_json(exclude={"cluster": {"options"}}, fallback=repr)),
+    }
+
+
+def _dataset(plan: Plan, name: str, tally: Tally, scale: float) -> dict[str, Any]:
+    planned, counts = plan.datasets[name], tally.counts
+    ours = selection_digests(plan)
+    notes = [file.facts.skim.selection for file in planned.found.files if file.facts.skim]
+    return {
+        "kind": plan.job.datasets[name].kind,
+        "events": counts.events,
+        "cutflow": counts.cutflow,
+        "sum_of_weights": counts.sum_of_weights,
+        "scale": scale,
+        "files": len(counts.files),
+        "files_listed": planned.found.listed,
+        "lost": [lost.model_dump() for lost in (*planned.found.lost, *tally.lost.values())],
+        "repeated": list(planned.found.repeated),
+        "absent_triggers": dict(planned.absent_triggers),
+        "settings_changed_since_skim": sorted({key for note in notes for key in note if ours.get(key) != note[key]}),
+    }
+
+
+def common_checks(summary: Mapping[str, Any]) -> list[Check]:
+    datasets = summary["datasets"]
+    lost = [f"{each['file']} ({each['fault']})" for dataset in datasets.values() for each in dataset["lost"]]
+    read, listed = (sum(dataset[key] for dataset in datasets.values()) for key in ("files", "files_listed"))
+    detail = f"{read} of {listed} files were read." + (f" Lost: {', '.join(lost)}." if lost else "")
+    if summary["share_of_data_read"]:
+        shares = ", ".join(f"{100 * share:.1f} % ({year})" for year, share in summary["share_of_data_read"].items())
+        detail += f" The luminosity is cut to the estimated share of the data that was read: {shares}."
+    checks = [Check("Lost files", not lost, detail)]
+    if summary["trial"]:
+        checks.append(Check("Trial run", False, "The files were limited, so these are not the job's results."))
+    if summary["models"]:
+        stand_ins = [name for name, model in summary["models"].items() if model["source"] == "builtin"]
+        detail = f"Bundled models trained on the built-in simulation are used: {', '.join(stand_ins)}."
+        checks.append(Check("Stand-in models", not stand_ins, detail if stand_ins else "No bundled model is used."))
+    for name, dataset in datasets.items():
+        checks += _dataset_checks(name, dataset)
+    return checks
+
+
+def _dataset_checks(name: str, dataset: Mapping[str, Any]) -> list[Check]:
+    checks = []
+    if absent := dataset["absent_triggers"]:
+        counts = ", ".join(f"{path} in {count}" for path, count in absent.items())
+        detail = f"Of the {dataset['files']} files of {name}, these paths are absent and count as not fired: {counts}."
+        checks.append(Check("Absent triggers", None, detail))
+    if repeated := dataset["repeated"]:
+        detail = f"{name} lists {len(repeated)} files twice or as copies, such as {repeated[0]}. Each was read once."
+        checks.append(Check("Repeated files", True, detail))
+    if changed := dataset["settings_changed_since_skim"]:
+        detail = f"{name} was skimmed with other settings of {', '.join(changed)}. A looser cut finds no more events."
+        checks.append(Check("Skimmed input", False, detail))
+    if dataset["events"] and dataset["cutflow"].get("certified luminosity") == 0:
+        checks.append(Check("Certified luminosity", False, f"No event of {name} is certified. Is it the right year?"))
+    return checks
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {key: finite(item) for key, item in value.items()}
+    return [finite(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,1 @@
+"""What every analysis does before its own selection: event cuts, weights and jet energy variations."""
