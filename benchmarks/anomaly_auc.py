@@ -152,7 +152,9 @@ def main():
         print_multijet_efficiency("built-in", networks[0], simulated(yxh.multijet(30_000, seed=103), folder))
         for prongs, masses in {2: (80, 200, 300), 4: (200, 300)}.items():
             for m_x in masses:
-                samples = {m_y: yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=104) for m_y in (2000, 3000, 5000)}
+                samples = {
+                    m_y: yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=104) for m_y in (2000, 3000, 5000)
+                }
                 scores = {m_y: x_jets(networks[0], simulated(one, folder))["score"] for m_y, one in samples.items()}
                 cells = " | ".join(f"m_Y {m_y}: {share(score > THRESHOLD)}" for m_y, score in scores.items())
                 print(f"built-in, {prongs} prongs, m_X {m_x}: {cells}")

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.compiled import kernel
 from ...core.errors import InputError
+from ...core.settings import Settings
 from ..columns import offsets, values
 
 CHARGED_IDS = (11, 13, 211)
@@ -24,11 +25,11 @@ class Constituents:
     phi: Array
 
 
-@dataclass(frozen=True)
-class ConstituentBranches:
+class ConstituentBranches(Settings):
     """A table of particles, and a table that links them to large jets."""
 
     particles: str
+    """The collection's name, as in `PFCand_pt`."""
     jet_index: str
     particle_index: str
     pileup_weight: str | None = None
@@ -73,15 +74,16 @@ class ConstituentBranches:
         if dangling:
             raise InputError(
                 f"{self.particle_index} points past the end of {self.particles} {dangling} times. Particles were "
-                "probably removed from these files without renumbering the links. Use files that keep both tables whole."
+                "probably removed from these files without renumbering the links. Use files with both tables whole."
             )
         return bounds, rows
 
 
+_PFNANO = {"particles": "PFCands", "jet_index": "FatJetPFCands_jetIdx", "particle_index": "FatJetPFCands_pFCandsIdx"}
 KNOWN_LAYOUTS = (
-    ConstituentBranches("PFCand", "FatJetPFCand_jetIdx", "FatJetPFCand_pfCandIdx"),
-    ConstituentBranches("PFCands", "FatJetPFCands_jetIdx", "FatJetPFCands_pFCandsIdx", "PFCands_puppiWeight"),
-    ConstituentBranches("PFCands", "FatJetPFCands_jetIdx", "FatJetPFCands_pFCandsIdx"),
+    ConstituentBranches(particles="PFCand", jet_index="FatJetPFCand_jetIdx", particle_index="FatJetPFCand_pfCandIdx"),
+    ConstituentBranches(**_PFNANO, pileup_weight="PFCands_puppiWeight"),
+    ConstituentBranches(**_PFNANO),
 )
 
 

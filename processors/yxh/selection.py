@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import awkward as ak
 import numpy as np
-import vector
 
+from ...core import kinematics
 from ...core.arrays import Array, Columns
 from ...core.compiled import kernel
 from ...core.errors import InputError
@@ -42,6 +41,16 @@ class YXHSelection:
             for_year(self.cuts.two_prong.threshold, self.year, "two_prong.threshold"),
         )
 
+    @property
+    def jet_branches(self) -> list[str]:
+        """All that it reads, apart from the tagger's scores and any constituents."""
+        named = [self.cuts.large_jets.mass_branch, self.cuts.two_prong.branch, self.tracks]
+        return [
+            *(f"{collection}_{name}" for collection in ("FatJet", "SubJet", "Jet") for name in MOMENTUM),
+            *SUBJET_INDICES,
+            *(f"FatJet_{name}" for name in named if isinstance(name, str)),
+        ]
+
     def __call__(self, events: ak.Array) -> Selected:
         cuts, bands, first_row = self.cuts.large_jets, self.cuts.higgs_mass, offsets(events, "FatJet_pt")
         pt, eta = values(events, "FatJet_pt"), values(events, "FatJet_eta")
@@ -52,7 +61,7 @@ class YXHSelection:
         mass = values(events, f"FatJet_{cuts.mass_branch}")
         d_xbb = self.tagger.discriminant(events, self.cuts.xbb.top_fraction)
         higgs, x = np.where(d_xbb[leading] >= d_xbb[second], [leading, second], [second, leading])
-        m_y = (_vectors(events, "FatJet", higgs) + _vectors(events, "FatJet", x)).mass
+        m_y = kinematics.mass(_vectors(events, "FatJet", higgs) + _vectors(events, "FatJet", x))
         regions = {
             name: (low < mass[higgs]) & (mass[higgs] <= high)
             for name, (low, high) in {
@@ -89,7 +98,8 @@ class YXHSelection:
             "merged": merged,
         }
         higgs_jet = _vectors(events, "FatJet", higgs)
-        columns |= {"pt_h": higgs_jet.pt, "eta_h": higgs_jet.eta, "phi_h": higgs_jet.phi, "energy_h": higgs_jet.energy}
+        columns |= {f"{name}_h": values(events, f"FatJet_{name}")[higgs] for name in MOMENTUM[:3]}
+        columns["energy_h"] = higgs_jet[3]
         if isinstance(self.tracks, str):
             columns["n_tracks"] = values(events, f"FatJet_{self.tracks}")[higgs].astype(float)
         elif self.tracks:
@@ -97,28 +107,34 @@ class YXHSelection:
         columns |= _subjets(events, entries, higgs) | self._resolved(events, entries, higgs_jet, ~merged)
         return Selected(entries, columns, cutflow)
 
-    def _resolved(self, events: ak.Array, entries: Array, higgs_jet: Any, eligible: Array) -> Columns:
+    def _resolved(self, events: ak.Array, entries: Array, higgs_jet: Array, eligible: Array) -> Columns:
         cuts, first_row = self.cuts.resolved, offsets(events, "Jet_pt")
         pt, eta, phi = (values(events, f"Jet_{name}") for name in MOMENTUM[:3])
         good = np.where((pt > cuts.pt) & (np.abs(eta) < cuts.abs_eta), pt, 0).astype(float)
-        axes = np.stack([higgs_jet.eta, higgs_jet.phi], axis=1)
-        _drop_near(first_row, entries, axes, good, eta.astype(float), phi.astype(float), *self._dropped())
+        axes = np.stack([kinematics.eta(higgs_jet), kinematics.phi(higgs_jet)], axis=1)
+        _drop_near(
+            first_row,
+            entries,
+            axes,
+            good,
+            eta.astype(float),
+            phi.astype(float),
+            cuts.drop_nearest,
+            float(cuts.drop_within),
+        )
         pairs = _two_hardest(first_row, good)[entries]
         found = eligible & (pairs[:, 1] >= 0)
         one, two = (_vectors(events, "Jet", rows) for rows in pairs[found].T)
         resolved, m_x, m_y = found.copy(), np.zeros(len(entries)), np.zeros(len(entries))
-        resolved[found] = (np.abs(one.rapidity - two.rapidity) < cuts.delta_rapidity) & (
-            (one.pt - two.pt) / (one.pt + two.pt) < cuts.pt_asymmetry
-        )
-        m_x[found], m_y[found] = (one + two).mass, (one + two + higgs_jet[found]).mass
+        harder, softer = good[pairs[found].T]
+        resolved[found] = np.abs(np.arctanh(one[2] / one[3]) - np.arctanh(two[2] / two[3])) < cuts.delta_rapidity
+        resolved[found] &= (harder - softer) / (harder + softer) < cuts.pt_asymmetry
+        m_x[found], m_y[found] = kinematics.mass(one + two), kinematics.mass(one + two + higgs_jet[:, found])
         return {"resolved": resolved, "m_x_resolved": m_x * resolved, "m_y_resolved": m_y * resolved}
 
-    def _dropped(self) -> tuple[int, float]:
-        return self.cuts.resolved.drop_nearest, float(self.cuts.resolved.drop_within)
 
-
-def _vectors(events: ak.Array, collection: str, rows: Array) -> Any:
-    return vector.array({name: values(events, f"{collection}_{name}")[rows].astype(float) for name in MOMENTUM})
+def _vectors(events: ak.Array, collection: str, rows: Array) -> Array:
+    return kinematics.four_vector(*(values(events, f"{collection}_{name}")[rows].astype(float) for name in MOMENTUM))
 
 
 def _subjets(events: ak.Array, entries: Array, jets: Array) -> Columns:

@@ -2,19 +2,11 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from ...core.ranges import Range
 from ...core.settings import ByYear, Settings
-
-
-def _ascending(band: tuple[float, float]) -> tuple[float, float]:
-    if band[0] >= band[1]:
-        raise ValueError(f"the lower edge comes first, but {band[0]:g} is not below {band[1]:g}")
-    return band
-
-
-Band = Annotated[tuple[NonNegativeFloat, PositiveFloat], AfterValidator(_ascending)]
-"""[low, high] in GeV."""
+from .constituents import ConstituentBranches
 
 
 class Xbb(Settings):
@@ -56,11 +48,11 @@ class LargeJets(Settings):
 class HiggsMass(Settings):
     """Bands of the Higgs candidate's mass. Each excludes its lower edge and includes its upper one."""
 
-    low_sideband: Band = (65, 75)
-    signal: Band = (75, 145)
-    high_sideband: Band = (145, 200)
-    training: Band = (145, 175)
-    alternative: Band = (165, 200)
+    low_sideband: Range = (65, 75)
+    signal: Range = (75, 145)
+    high_sideband: Range = (145, 200)
+    training: Range = (145, 175)
+    alternative: Range = (165, 200)
     """Where the second ensemble is trained."""
 
     @model_validator(mode="after")
@@ -105,3 +97,5 @@ class Cuts(Settings):
     higgs_mass: HiggsMass = HiggsMass()
     two_prong: TwoProng = TwoProng()
     resolved: Resolved = Resolved()
+    constituents: ConstituentBranches | None = None
+    """Left out: `PFCand` of NanoAOD v15 or `PFCands` of PFNano, whichever a dataset has."""

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
-import vector
 
+from ...core import kinematics
 from ...core.arrays import Array, Columns
 from ...core.errors import InputError
+from ..decays import decay, event_ids, resonance
 from .jets import RADIUS, Z_CUT, Seeds, decay_prongs, develop, parton_jets
 from .shower import GLUON, QUARK, X, Y, Z
 
@@ -21,8 +22,6 @@ LEAST_LARGE_PT, LEAST_SMALL_PT = 170.0, 30.0
 PT_RESOLUTION, MASS_RESOLUTION = 0.05, 0.07
 
 Branches = dict[str, Any]
-Vectors = Any
-"""An array of the `vector` package."""
 
 
 def tag_odds(pt: Array, tracks: Array, softer_share: Array) -> Array:
@@ -44,7 +43,9 @@ def multijet(events: int, *, least_mass: float = 1300, seed: int = 0) -> Branche
         pt = pair_mass / (2 * np.cosh(half_gap)) * rng.lognormal(0, PT_RESOLUTION, events)
         mass = 50 * (0.38 * pt / 50) ** rng.beta(1.1, 1.4, events)
         phi = azimuth + (side < 0) * rng.normal(np.pi, 0.1, events)
-        jets.append(parton_jets(pt, boost + side * half_gap, phi, mass, rng.choice([QUARK, GLUON], events, p=[0.35, 0.65]), rng))
+        jets.append(
+            parton_jets(pt, boost + side * half_gap, phi, mass, rng.choice([QUARK, GLUON], events, p=[0.35, 0.65]), rng)
+        )
     candidate, other = (develop(jet, rng) for jet in jets)
     # The first jet is made the Higgs candidate, so that the rule holds for candidates exactly.
     d_xbb = _multijet_discriminant(candidate, rng)
@@ -55,7 +56,7 @@ def multijet(events: int, *, least_mass: float = 1300, seed: int = 0) -> Branche
         for jet in jets
         for prong in (jet.prongs[:, 0], jet.prongs[:, 1])
     ]
-    return _branches(candidate, other, partons, seed, rng)
+    return _branches(candidate, other, partons, rng)
 
 
 def signal(events: int, *, m_y: float, m_x: float, prongs: Literal[2, 4] = 2, seed: int = 0) -> Branches:
@@ -66,53 +67,48 @@ def signal(events: int, *, m_y: float, m_x: float, prongs: Literal[2, 4] = 2, se
     if m_y <= m_x + HIGGS_MASS or m_x <= (2 * W_MASS if prongs == 4 else 0):
         raise InputError(f"Y({m_y:g}) cannot decay to H and an X({m_x:g}) with {prongs} prongs.")
     rng = np.random.default_rng([seed, prongs, round(m_y), round(m_x)])
-    rapidity, zero = rng.normal(0, 0.3, events), np.zeros(events)
-    parent = vector.array({"px": zero, "py": zero, "pz": m_y * np.sinh(rapidity), "E": m_y * np.cosh(rapidity)})
-    x, higgs = _decay(parent, m_x, HIGGS_MASS, rng)
-    x_quarks = _decay(x, 0, 0, rng)
+    parent = resonance(np.full(events, float(m_y)), np.zeros(events), rng.normal(0, 0.3, events), rng)
+    x, higgs = decay(parent, m_x, HIGGS_MASS, rng)
+    x_quarks = [*decay(x, 0, 0, rng)]
     if prongs == 4:
-        x_quarks = [quark for w in _decay(x, W_MASS, W_MASS, rng) for quark in _decay(w, 0, 0, rng)]
-    b_quarks = _decay(higgs, 0, 0, rng)
+        x_quarks = [quark for w in decay(x, W_MASS, W_MASS, rng) for quark in decay(w, 0, 0, rng)]
+    b_quarks = [*decay(higgs, 0, 0, rng)]
     higgs_seeds, x_seeds = _large_jets(b_quarks, rng), _large_jets(x_quarks, rng)
     higgs_jet, x_jet = develop(higgs_seeds, rng), develop(x_seeds, rng)
     true_tag = TAG_THRESHOLD + np.log(0.6 / 0.4) + rng.logistic(size=events)
     higgs_jet |= _scores(np.where(higgs_seeds.colour == 0, true_tag, _multijet_discriminant(higgs_jet, rng)), rng)
     x_jet |= _scores(_multijet_discriminant(x_jet, rng) - 1.5, rng)
 
-    partons = [(quark.pt, quark.eta, quark.phi) for quark in (*b_quarks, *x_quarks)]
-    branches = _branches(higgs_jet, x_jet, partons, seed, rng)
+    partons = [_direction(quark) for quark in (*b_quarks, *x_quarks)]
+    branches = _branches(higgs_jet, x_jet, partons, rng)
     branches |= {"genWeight": np.ones(events, np.float32), "Truth_xJetIdx": np.int16(x_seeds.pt <= higgs_seeds.pt)}
     kept = np.minimum(higgs_seeds.pt, x_seeds.pt) > LEAST_LARGE_PT
     return {name: values[kept] for name, values in branches.items()}
 
 
-def _decay(parent: Vectors, first: float, second: float, rng: np.random.Generator) -> list[Vectors]:
-    """Daughters of masses `first` and `second`."""
-    mass = parent.mass
-    energy = (mass**2 + first**2 - second**2) / (2 * mass)
-    direction = rng.normal(size=(3, len(mass)))
-    px, py, pz = direction * np.sqrt(energy**2 - first**2) / np.linalg.norm(direction, axis=0)
-    daughter = vector.array({"px": px, "py": py, "pz": pz, "E": energy}).boost_p4(parent)
-    return [daughter, parent - daughter]
+def _direction(p: Array) -> tuple[Array, Array, Array]:
+    return kinematics.pt(p), kinematics.eta(p), kinematics.phi(p)
 
 
-def _large_jets(quarks: list[Vectors], rng: np.random.Generator) -> Seeds:
+def _large_jets(quarks: list[Array], rng: np.random.Generator) -> Seeds:
     """The jet around the hardest quark. Where grooming would leave one prong, it is an ordinary quark jet."""
-    pt, eta, phi = (np.stack([getattr(quark, name) for quark in quarks], axis=1) for name in ("pt", "eta", "phi"))
+    momenta = np.stack(quarks, axis=2)
+    pt, eta, phi = _direction(momenta)
     hardest = pt.argmax(axis=1, keepdims=True)
-    inside = _distance(eta, phi, np.take_along_axis(eta, hardest, 1), np.take_along_axis(phi, hardest, 1)) < RADIUS
-    jet = quarks[0] * inside[:, 0]
-    for quark, contained in zip(quarks[1:], inside.T[1:], strict=True):
-        jet = jet + quark * contained
+    inside = (
+        kinematics.delta_r(eta, phi, np.take_along_axis(eta, hardest, 1), np.take_along_axis(phi, hardest, 1)) < RADIUS
+    )
+    jet = (momenta * inside).sum(axis=2)
+    jet_pt, jet_eta, jet_phi = _direction(jet)
     share = pt * inside / (pt * inside).sum(axis=1, keepdims=True)
-    prongs = decay_prongs(share, eta - jet.eta[:, None], _wrapped(phi - jet.phi[:, None]))
+    prongs = decay_prongs(share, eta - jet_eta[:, None], _wrapped(phi - jet_phi[:, None]))
     lone, count = share.max(axis=1) > 1 - Z_CUT, len(pt)
-    jet_pt = np.maximum(jet.pt * rng.lognormal(0, PT_RESOLUTION, count), 50)
+    jet_pt = np.maximum(jet_pt * rng.lognormal(0, PT_RESOLUTION, count), 50)
     lone_mass = jet_pt * 0.01 * 15 ** rng.random(count)
-    ordinary = parton_jets(jet_pt, jet.eta, jet.phi, lone_mass, np.full(count, QUARK), rng)
+    ordinary = parton_jets(jet_pt, jet_eta, jet_phi, lone_mass, np.full(count, QUARK), rng)
     return replace(
         ordinary,
-        mass=np.where(lone, lone_mass, jet.mass * rng.lognormal(0, MASS_RESOLUTION, count)),
+        mass=np.where(lone, lone_mass, kinematics.mass(jet) * rng.lognormal(0, MASS_RESOLUTION, count)),
         colour=np.where(lone, QUARK, 0),
         prongs=np.where(lone[:, None, None], ordinary.prongs, prongs),
     )
@@ -120,10 +116,6 @@ def _large_jets(quarks: list[Vectors], rng: np.random.Generator) -> Seeds:
 
 def _wrapped(phi: Array) -> Array:
     return (phi + np.pi) % (2 * np.pi) - np.pi
-
-
-def _distance(eta: Array, phi: Array, other_eta: Array, other_phi: Array) -> Array:
-    return np.asarray(np.hypot(eta - other_eta, _wrapped(phi - other_phi)))
 
 
 def _multijet_discriminant(jets: Columns, rng: np.random.Generator) -> Array:
@@ -150,7 +142,7 @@ def _small_jets(partons: list[tuple[Array, Array, Array]], rng: np.random.Genera
     pt, eta, phi = np.array([*partons, *radiation]).transpose(1, 0, 2).copy()
     mass_squared = (0.08 * pt) ** 2
     for a, b in itertools.combinations(range(len(pt)), 2):
-        distance = _distance(eta[a], phi[a], eta[b], phi[b])
+        distance = kinematics.delta_r(eta[a], phi[a], eta[b], phi[b])
         taken = np.where((distance < SMALL_RADIUS) & (pt[a] > 0), pt[b], 0)
         pull = taken / np.maximum(pt[a] + taken, 1e-9)
         mass_squared[a] += pt[a] * taken * distance**2
@@ -175,7 +167,7 @@ def _jagged(columns: Columns, present: Array) -> Branches:
 
 
 def _branches(
-    first: Columns, second: Columns, partons: list[tuple[Array, Array, Array]], seed: int, rng: np.random.Generator
+    first: Columns, second: Columns, partons: list[tuple[Array, Array, Array]], rng: np.random.Generator
 ) -> Branches:
     count, in_order = len(first["FatJet_pt"]), first["FatJet_pt"] >= second["FatJet_pt"]
     rows, order = np.arange(count)[:, None], np.where(in_order[:, None], [0, 1], [1, 0])
@@ -190,9 +182,7 @@ def _branches(
         "FatJetPFCand_pfCandIdx": stored.reshape(count, -1).cumsum(axis=1).reshape(stored.shape) - 1,
     }
     return {
-        "run": np.ones(count, np.uint32),
-        "luminosityBlock": np.full(count, seed + 1, np.uint32),
-        "event": np.arange(1, count + 1, dtype=np.uint64),
+        **event_ids(count, rng),
         **_jagged(tables["FatJet"], np.ones((count, 2), bool)),
         **_jagged(tables["SubJet"], np.ones((count, 2, 2), bool)),
         **_jagged(tables["PFCand"], stored),

@@ -54,7 +54,9 @@ class VariationalRecurrentNetwork(nn.Module):
         divergence = torch.log(prior_width / width) + (width**2 + (mean - prior_mean) ** 2) / (2 * prior_width**2) - 0.5
         error = (self.decoder(torch.cat([latents, states], dim=2)) - steps) ** 2
         count = present.sum(dim=1)
-        return (present * error.mean(dim=2).T).sum(dim=1) / count, (weights * divergence.sum(dim=2).T).sum(dim=1) / count
+        return (present * error.mean(dim=2).T).sum(dim=1) / count, (weights * divergence.sum(dim=2).T).sum(
+            dim=1
+        ) / count
 
 
 class Score(nn.Module):
