@@ -5,30 +5,20 @@ from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from ..core.arrays import Array
 from ..core.errors import FitError
+from ..core.ranges import Ascending
 from ..core.settings import Settings
 
 MAX_BINS = 500
 
 
-def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
-    if not 2 <= len(edges) <= MAX_BINS + 1:
-        raise ValueError(f"give between 2 and {MAX_BINS + 1} edges, not {len(edges)}")
-    if any(low >= high for low, high in pairwise(edges)):
-        raise ValueError("each edge must be larger than the one before it")
-    return edges
-
-
-Edges = Annotated[tuple[float, ...], AfterValidator(_rising)]
-
-
 class Binning(Settings):
     """The bins of the templates, which are runs of the fine bins that were filled."""
 
-    edges: Edges | None = None
+    edges: Annotated[tuple[float, ...], Ascending, Field(min_length=2, max_length=MAX_BINS + 1)] | None = None
     """Your own edges, each one a fine edge. Events outside them are not fitted. Left out, the bins are automatic."""
     relative_width: Annotated[float, Field(ge=0, le=1)] = 0
     """An automatic bin is at least this fraction of its lower edge wide."""
@@ -79,7 +69,7 @@ def merged(cuts: Array, values: Array, variances: Array, *, min_yield: float = 0
 
 
 def choose_bins(fine: Array, values: Array, variances: Array, binning: Binning) -> tuple[Array, tuple[str, ...]]:
-    """Indices of the template's edges in `fine`, given the prediction, and a sentence on each requested bin lost."""
+    """Indices of the edges in `fine`, given the prediction, and a sentence on each poor requested bin."""
     if binning.edges is None:
         cuts = [0]
         for index in range(1, len(fine) - 1):
@@ -88,9 +78,17 @@ def choose_bins(fine: Array, values: Array, variances: Array, binning: Binning) 
         least = {"min_yield": binning.min_background, "min_effective": binning.min_source_events}
         return merged(np.array([*cuts, len(fine) - 1]), values, variances, **least), ()
     asked = positions(fine, binning.edges, "binning.edges")
-    notes = tuple(
+    notes = [
         f"The bin from {fine[low]:g} to {fine[high]:g} has no positive background and was merged with a neighbour."
         for (low, high), total in zip(pairwise(asked), add_bins(values, asked), strict=True)
         if total <= 0
-    )
-    return merged(asked, values, variances), notes
+    ]
+    kept = merged(asked, values, variances)
+    notes += [
+        f"The bin from {fine[low]:g} to {fine[high]:g} rests on only {total**2 / variance:.1f} effective source events."
+        for (low, high), total, variance in zip(
+            pairwise(kept), *add_bins(np.array([values, variances]), kept), strict=True
+        )
+        if 0 < total**2 < binning.min_source_events * variance
+    ]
+    return kept, tuple(notes)

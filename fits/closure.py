@@ -12,6 +12,7 @@ from .prediction import Prediction
 MIN_EVENTS = 10
 """Predicted events in a bin, below which a chi-square no longer follows its distribution."""
 _MAX_BINS = 12
+_VAGUEST = 0.5  # relative error of the predicted yield
 _MIN_SIGNIFICANCE = 2
 _DEGREE = 2
 
@@ -28,7 +29,7 @@ class Comparison:
     chi2: float
     ndof: int
     p_value: float | None
-    """None where there are too few events for a test."""
+    """None where there are too few events for a test, or the prediction is too vague to fail one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ def compare(prediction: Prediction, *, floating: bool = False) -> Comparison:
     own = deviations.T @ deviations + np.diag(scale**2 * prediction.stat_variance + simulated.variances)
     covariance = own + np.diag(expected)
     ndof = len(expected) - floating
-    if ndof < 1 or expected.min() <= 0 or expected.sum() < MIN_EVENTS or scale * nominal.sum() <= 0:
+    too_few = ndof < 1 or expected.min() <= 0 or expected.sum() < MIN_EVENTS or scale * nominal.sum() <= 0
+    if too_few or own.sum() > (_VAGUEST * expected.sum()) ** 2:
         return Comparison(expected, np.sqrt(np.diag(own)), covariance, 0.0, 0, None)
     residual = prediction.observed - expected
     weighted = np.linalg.solve(covariance, residual)
@@ -66,12 +68,14 @@ def compare(prediction: Prediction, *, floating: bool = False) -> Comparison:
 
 
 def _test_bins(prediction: Prediction) -> Array:
-    """Indices of edges, from the prediction alone. Sparse tails get their own bins once they hold enough."""
-    expected = prediction.nominal + prediction.simulated.values
-    least = max(MIN_EVENTS, expected.sum() / (3 * _MAX_BINS))
-    every = np.arange(len(expected) + 1)
+    """Indices of edges, without a look at the target data. A wild weight must not coarsen the test that shows it."""
+    simulated, source, nominal = prediction.simulated.values, prediction.source, prediction.nominal
+    flat = source.scaled(nominal.sum() / source.values.sum() if source.values.sum() > 0 else 0)
+    least = max(MIN_EVENTS, (flat.values + simulated).sum() / (3 * _MAX_BINS))
     while True:
-        cuts = merged(every, expected, prediction.stat_variance, min_yield=least, min_effective=MIN_EVENTS)
+        cuts = np.arange(len(nominal) + 1)
+        cuts = merged(cuts, flat.values + simulated, flat.variances, min_yield=least, min_effective=MIN_EVENTS)
+        cuts = merged(cuts, nominal + simulated, prediction.stat_variance, min_yield=MIN_EVENTS / 2)
         if len(cuts) <= _MAX_BINS + 1:
             return cuts
         least *= 1.2

@@ -22,6 +22,7 @@ def background_checks(result: SearchResult) -> list[Check]:
         *_weights(result),
         _normalisation(result),
         _contamination(result),
+        _blinding(result),
     ]
 
 
@@ -33,7 +34,7 @@ def _closure(region: str, tests: Sequence[ClosureTest]) -> Check:
     name = f"Closure, {region.replace('_', ' ')}"
     tested = [(p, test) for test in tests if (p := test.result.after.p_value) is not None]
     if not tested:
-        return Check(name, None, "Too few events are predicted for a chi-square test.")
+        return Check(name, None, "There are too few events, or too vague a prediction, for a chi-square test.")
     p, worst = min(tested, key=lambda pair: pair[0])
     least = _LEAST_P / len(tested)
     rejected = sum(test.result.before.p_value is not None and test.result.before.p_value < least for _, test in tested)
@@ -68,9 +69,7 @@ def _two_samples(result: SearchResult) -> Check:
 
 
 def _weights(result: SearchResult) -> list[Check]:
-    names = ("Extreme weights", "Extrapolation", "Dominant member")
-    if not (health := [entry for entry in result.health if entry.events]):
-        return [Check(name, None, "The signal region has no source events.") for name in names]
+    health = result.health
     largest = max(entry.largest for entry in health)
     effective = min(entry.effective_events / entry.events for entry in health)
     outside = max(entry.outside_range for entry in health)
@@ -78,20 +77,20 @@ def _weights(result: SearchResult) -> list[Check]:
     member = worst.furthest
     return [
         Check(
-            names[0],
+            "Extreme weights",
             largest <= _LARGEST_WEIGHT and effective >= _LEAST_EFFECTIVE_SHARE,
-            f"In the signal region the largest weight is {largest:.1f} times the training's yield ratio (up to "
+            f"Over all regions the largest weight is {largest:.1f} times the training's yield ratio (up to "
             f"{_LARGEST_WEIGHT} passes), and the effective sample size is {100 * effective:.0f} % of the events "
             f"(at least {100 * _LEAST_EFFECTIVE_SHARE:.0f} %).",
         ),
         Check(
-            names[1],
+            "Extrapolation",
             outside <= _MOST_OUTSIDE,
             f"{100 * outside:.1f} % of the signal region's source events have an input outside the training range; "
             f"up to {100 * _MOST_OUTSIDE:.0f} % passes.",
         ),
         Check(
-            names[2],
+            "Dominant member",
             not member.dominates,
             f"The furthest member, number {member.member}{_in_year(worst.year)}, gives {100 * member.share:.0f} % of "
             f"the bootstrap variance and lies {member.distance:.1f} times as far out as the others. "
@@ -127,3 +126,13 @@ def _contamination(result: SearchResult) -> Check:
         f"At its expected limit, {point.name} is {100 * worst.signal / worst.data:.2g} % of the target sample in "
         f"{worst.region}. Less than that sample's statistical error, {100 / worst.data**0.5:.2g} %, passes.",
     )
+
+
+def _blinding(result: SearchResult) -> Check:
+    background = result.background
+    regions = background.layout.regions
+    what = f"{regions.samples[1]} events of {regions.signal}"
+    if background.job.unblind:
+        return Check("Blinding", None, f"The job is unblinded: it reads the {what}. Models and bins do not use them.")
+    seen = sum(data.total("yields/target").values[0, 0] for data in background.by_year.values())
+    return Check("Blinding", bool(seen == 0), f"{seen:.0f} {what} in data reached a histogram; none may.")

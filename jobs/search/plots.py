@@ -10,14 +10,14 @@ from ...core.arrays import Array
 from ...fits.closure import Comparison
 from ...fits.templates import Template
 from ..report.fit_results import poisson_errors
-from ..report.limits import plain
 from ..report.style import BLUE, COLOURS, GREEN, GREY, SKY, VERMILION, panels, ratio_panels
+from ..report.text import literal
 from .validation import ClosureTest
 
 
 def _chi2(name: str, comparison: Comparison) -> str:
     if comparison.p_value is None:
-        return f"{name}: too few events"
+        return f"{name}: not testable"
     p = "< 1e-6" if comparison.p_value < 1e-6 else f"= {comparison.p_value:.2g}"
     return f"{name}: χ² = {comparison.chi2:.1f} / {comparison.ndof}, p {p}"
 
@@ -43,16 +43,16 @@ def draw_closure(tests: Sequence[ClosureTest], *, source: str, target: str) -> F
             dots = axes.errorbar(
                 centres, _over(found.observed, unit), _over(bars, unit), fmt="o", color="black", markersize=3.5, lw=1
             )
-        labels = [plain(f"{target} data"), _chi2("Before", found.before), _chi2("After", after)]
+        labels = [literal(f"{target} data"), _chi2("Before", found.before), _chi2("After", after)]
         main.legend([dots, flat, line], labels, loc="upper right", fontsize=9, handlelength=1.5, labelspacing=0.25)
         top = np.max(np.array([found.observed + bars[1], found.before.expected, after.expected]) / widths)
         main.set(ylim=(0, 1.5 * top), ylabel=f"Events / {test.variable.unit or 'unit'}")
         title = f"{source} to {target}, {test.region.replace('_', ' ')}" + (f", {test.category}" if several else "")
-        main.set_title(plain(title), loc="left", fontsize=10)
+        main.set_title(literal(title), loc="left", fontsize=10)
         furthest = np.abs(_over(np.array([found.observed, found.before.expected]), after.expected) - 1)
         reach = float(np.clip(1.25 * np.nanmax(np.append(furthest, 0)), 0.2, 1.5))
         ratio.set(xlim=edges[[0, -1]], ylim=(max(1 - reach, 0), 1 + reach), xlabel=test.variable.title)
-        ratio.set_ylabel("Over after", fontsize=10, loc="center")
+        ratio.set_ylabel("Ratio to after", fontsize=10, loc="center")
     return figure
 
 
@@ -75,7 +75,7 @@ def draw_uncertainties(covariance: Template, envelope: Template, *, xlabel: str,
         sizes.stairs(percent(error), edges, baseline=None, color=colour, linestyle=style, lw=1.6, label=label)
     top = max(np.nanmax(percent(error)) for error, *_ in curves.values())
     sizes.set(xlim=edges[[0, -1]], ylim=(0, 1.5 * top), xlabel=xlabel, ylabel="Uncertainty [%]")
-    sizes.set_title(plain(title), loc="left")
+    sizes.set_title(literal(title), loc="left")
     sizes.legend(loc="upper left", fontsize=9)
     _draw_correlations(figure, correlations, prediction.deviations, edges, xlabel)
 
@@ -89,7 +89,7 @@ def draw_uncertainties(covariance: Template, envelope: Template, *, xlabel: str,
             reach = np.append(reach, noise)
         top = 1.6 * max(np.nanmax(np.abs(reach)), 1)
         axes.set(xlim=edges[[0, -1]], ylim=(-top, top), xlabel=xlabel, ylabel="Change of the background [%]")
-        axes.set_title(plain(name), loc="left")
+        axes.set_title(literal(name), loc="left")
         axes.legend(ncols=2, loc="upper left", fontsize=9)
     return figure
 

@@ -64,7 +64,11 @@ def _limit_sentence(result: SearchResult, point: PointResult) -> str:
     )
     if limit.observed is not None:
         sentence += f", and the observed one {limit.observed:.3g}"
-    return sentence + ("." if significance is None else f"; the local significance is {significance:.1f} sigma.")
+    sentence += "." if significance is None else f"; the local significance is {significance:.1f} sigma."
+    if limit.method == "toys":
+        return f"{sentence} The limits are from toys."
+    few = " With under five background events, these asymptotic limits may be too strong: set `limits: {method: auto}`."
+    return sentence + few * point.inference.few_events
 
 
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
@@ -167,8 +171,9 @@ def _weight_table(result: SearchResult) -> Table:
         members = result.background.by_year[health.year].ensemble.members
         rows.append([health.year or "all", str(members), *figures, f"{100 * health.outside_range:.1f} %", *aucs])
     return Table(
-        "The weights in the signal region, relative to the training's yield ratio, and the area under the curve of a "
-        "classifier that separates source from target in the training region (0.5 where they are alike).",
+        "The weights of all source events, relative to the training's yield ratio; the share of the signal region that "
+        "is outside the training range; and the area under the curve of a classifier that separates source from "
+        "target in the training region (0.5 where they are alike).",
         ["Year", "Members", "Largest weight", "Effective events", "Outside the range", "AUC before", "AUC after"],
         rows,
     )
@@ -230,5 +235,5 @@ def _distribution(test: ClosureTest) -> str:
 
 def _figures(comparison: Comparison) -> str:
     if comparison.p_value is None:
-        return "too few events"
+        return "not testable"
     return f"{comparison.chi2:.1f} / {comparison.ndof}, p = {comparison.p_value:.2g}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.errors import FitError
+from ...core.errors import FitError, JobError
 from ...core.names import safe_name
 from ...fits import inference
 from ...fits.model import BinnedModel
@@ -69,11 +69,11 @@ class SearchResult:
     in_pb: bool
     """Whether limits are cross sections. If a signal has none, they are multiples of the samples as they are."""
     model: BinnedModel | None = None
-    """The leading one: that of the first signal point that has one, or the background alone."""
+    """That of the leading point, or the background alone."""
     templates: Mapping[str, Template] = field(default_factory=dict)
     slices: Sequence[Slice] = ()
     fit: "BackgroundFit | None" = None
-    """Of `model`, without signal."""
+    """Of the background alone, in `slices` and in every year."""
     failure: str | None = None
     """Why there is a `model` but no `fit`."""
 
@@ -83,7 +83,9 @@ class SearchResult:
 
     @property
     def leading(self) -> PointResult | None:
-        return next((point for point in self.points if point.model), None)
+        """The first point that has a limit, or else the first that has a model."""
+        built = [point for point in self.points if point.model]
+        return min(built, key=lambda point: point.inference.limit is None, default=None)
 
 
 def fit_search(background: Background, slices_of: SlicesOf, default: Sequence[Slice]) -> SearchResult:
@@ -94,15 +96,15 @@ def fit_search(background: Background, slices_of: SlicesOf, default: Sequence[Sl
     points = [_fit_point(background, name, names, slices_of, in_pb) for name, names in signals.items()]
     health = [weight_health(background, year) for year in background.years]
     result = SearchResult(background, closure_tests(background), health, points, in_pb)
-    if leading := result.leading:
-        result = replace(result, model=leading.model, templates=leading.templates, slices=leading.slices)
-    elif points:
+    leading = result.leading
+    if points and not leading:
         raise FitError(f"No signal point can be fitted. {points[0].name}: {' '.join(points[0].inference.failures)}")
-    elif default:
-        model, templates = build_model(background, default)
-        result = replace(result, model=model, templates=templates, slices=default)
+    if not (slices := leading.slices if leading else default):
+        return result
+    alone, templates = build_model(background, slices)
+    result = replace(result, model=leading.model if leading else alone, templates=templates, slices=slices)
     try:
-        return replace(result, fit=inference.fit_background(result.model, seed=job.seed)) if result.model else result
+        return replace(result, fit=inference.fit_background(alone, seed=job.seed))
     except FitError as error:
         return replace(result, failure=str(error))
 
@@ -113,6 +115,13 @@ def _signal_points(job: SearchJob) -> dict[str, list[str]]:
     for name, dataset in job.datasets.items():
         if dataset.kind == "signal":
             groups.setdefault(tuple(dataset.point.items()) or name, []).append(name)
+
+    for names in groups.values():
+        if len(names) > 1 and (unscaled := [name for name in names if job.datasets[name].cross_section_pb is None]):
+            raise JobError(
+                f"datasets.{unscaled[0]}.cross_section_pb: {', '.join(names)} are one signal point, and only cross "
+                "sections can weigh them against each other. Give each one, or stop with `--until fill`."
+            )
 
     def title(names: list[str]) -> str:
         return "_".join(f"{key}_{value:g}" for key, value in job.datasets[names[0]].point.items())

@@ -28,7 +28,7 @@ class ClosureTest:
 
 @dataclass(frozen=True)
 class WeightHealth:
-    """Of one year's source events in the signal region."""
+    """Of one year's source data, in all regions."""
 
     year: Year
     events: float
@@ -36,7 +36,7 @@ class WeightHealth:
     largest: float
     """The largest weight over the training's yield ratio, rounded up by at most 2.3 %."""
     outside_range: float
-    """The share of events with an input beyond the range of the training."""
+    """The share of the signal region's events with an input beyond the range of the training."""
     furthest: Dominance
 
 
@@ -70,18 +70,16 @@ def _row(features: Prediction, row: int, bins: int) -> Prediction:
 
 def weight_health(background: Background, year: Year) -> WeightHealth:
     data = background.by_year[year]
-    source, predicted = (data.total(f"yields/{name}") for name in ("source", "predicted"))
-    events, total, squares = source.values[0, 0], predicted.values[0, 0], predicted.variances[0, 0]
-    filled = np.flatnonzero(data.total("weights").values)
+    weights, reweighted, outside = map(data.total, ("weights", "reweighted", "outside_training_range"))
     members = [
         background.bins(year, Slice(category.name))(data.prediction(category).members)
         for category in background.layout.regions.categories
     ]
     return WeightHealth(
         year,
-        events=float(events),
-        effective_events=float(total**2 / squares) if squares else 0.0,
-        largest=float(RELATIVE_WEIGHT.edges[filled[-1] + 1]) if len(filled) else 0.0,
-        outside_range=float(data.total("outside_training_range").values[0, 1] / events) if events else 0.0,
+        events=float(weights.values.sum()),
+        effective_events=float(reweighted.values.sum() ** 2 / reweighted.variances.sum()),
+        largest=float(RELATIVE_WEIGHT.edges[np.flatnonzero(weights.values)[-1] + 1]),
+        outside_range=float(outside.values[0, 1] / max(outside.values.sum(), 1)),
         furthest=dominance(np.hstack(members)),
     )

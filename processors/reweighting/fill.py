@@ -225,14 +225,15 @@ class _Chunk:
         return histograms
 
     def diagnostics(self) -> Histograms:
-        """Of the signal region's source events: their weights, and how many the training's ranges do not cover."""
+        """The weights of all source events, and how many in the signal region the training's ranges do not cover."""
         ensemble, weighted = self.fill.ensemble, self.weighted
-        inside = self.inside("signal")[weighted.rows]
-        rows, weight = weighted.rows[inside], weighted.weight[inside]
-        relative = bin_index(weighted.mean[inside] / ensemble.yield_ratio, RELATIVE_WEIGHT.edges)
+        relative = bin_index(weighted.mean / ensemble.yield_ratio, RELATIVE_WEIGHT.edges)
+        weights = Grid((axis_of(RELATIVE_WEIGHT),), relative[:, None])
+        rows = np.flatnonzero(self.inside("signal") & self.source)
         outside = self.has_features[rows]
         outside[outside] = ensemble.outside_range(self.features[rows[outside]])
         return {
-            "weights": Grid((axis_of(RELATIVE_WEIGHT),), relative[:, None]).fill(weight),
-            "outside_training_range": Grid((index_axis("outside", 2),), outside[:, None]).fill(weight),
+            "weights": weights.fill(weighted.weight),
+            "reweighted": weights.fill(weighted.weight * weighted.mean),
+            "outside_training_range": Grid((index_axis("outside", 2),), outside[:, None]).fill(self.weight[rows]),
         }
