@@ -8,7 +8,7 @@ from iminuit import Minuit
 from scipy.special import chdtrc, ndtr, xlogy
 
 from ...core.arrays import Array
-from .settings import PeakSettings, PeakWindow
+from .settings import PeakWindow
 from .spectrum import Spectrum, effective_entries
 
 _MIN_BINS = 10
@@ -45,24 +45,32 @@ class NoFit:
     """Whether nothing was tried for want of entries."""
 
 
-def fit_range(spectrum: Spectrum, window: PeakWindow, mass_range: tuple[float, float]) -> tuple[float, float]:
+NOT_CONVERGED = NoFit("the fit did not converge")
+
+
+def fit_range(spectrum: Spectrum, window: PeakWindow) -> tuple[float, float]:
     """Centred on the highest bin of the search range, after averaging over five so that noise does not choose it."""
     smooth = np.convolve(spectrum.values, np.ones(5), "same")
     searched = (spectrum.centres >= window.search[0]) & (spectrum.centres <= window.search[1])
     highest = spectrum.centres[np.where(searched, smooth, -np.inf).argmax()]
-    return max(highest - window.half_width, mass_range[0]), min(highest + window.half_width, mass_range[1])
+    return max(highest - window.half_width, window.lowest), highest + window.half_width
 
 
 def fit_peak(
-    spectrum: Spectrum, *, within: tuple[float, float], search: tuple[float, float], settings: PeakSettings
+    spectrum: Spectrum,
+    *,
+    within: tuple[float, float],
+    search: tuple[float, float],
+    min_entries: int,
+    min_significance: float,
 ) -> Peak | NoFit:
     """A binned Poisson fit, with weighted entries scaled to their effective number. Errors come from MINOS."""
     near = spectrum.within(*within)
     if len(near.values) < _MIN_BINS:
         return NoFit(f"the window has {len(near.values)} stored bins, and a fit needs {_MIN_BINS}")
     entries = effective_entries(near.values, near.errors**2)
-    if entries < settings.min_entries:
-        return NoFit(f"too thin: {entries:.0f} entries, and a fit needs {settings.min_entries}", too_thin=True)
+    if entries < min_entries:
+        return NoFit(f"too thin: {entries:.0f} entries, and a fit needs {min_entries}", too_thin=True)
     weight = near.values.sum() / entries
     counts = np.maximum(near.values / weight, 0)
     edges, span = near.edges, near.edges[-1] - near.edges[0]
@@ -81,10 +89,10 @@ def fit_peak(
     fit = _minimised(counts, lambda p: quadratic @ p[:3] + gaussian(p), [*start, span / 8, 0.7], limits)
     best = np.array(fit.values)
     # The position and the width are free to chase a fluctuation, so the Gaussian counts as three parameters.
-    if chdtrc(3, max(flat.fval - fit.fval, 0)) > ndtr(-settings.min_significance):
+    if chdtrc(3, max(flat.fval - fit.fval, 0)) > ndtr(-min_significance):
         return NoFit("no significant peak")
     if not fit.valid:
-        return NoFit("the fit did not converge")
+        return NOT_CONVERGED
     if not search[0] <= best[3] <= search[1]:
         return NoFit(f"no peak between {search[0]:g} and {search[1]:g} GeV")
     fit.minos(3, 4)

@@ -14,17 +14,23 @@ class PeakWindow(Settings):
     search: Range
     """The fit is centred on the highest bin in this range, and must find the peak inside it."""
     half_width: PositiveFloat
-    """The fit reaches this far to each side, but not beyond the job's `mass_range`."""
+    """The fit reaches this far to each side."""
+    lowest: float
+    """It starts no lower than this."""
 
 
 class Pi0Window(PeakWindow):
     search: Range = (0.06, 0.24)
-    half_width: PositiveFloat = 0.2
+    half_width: PositiveFloat = 0.3
+    lowest: float = -0.06
+    """The peak's flank reaches below zero. Further down, the spectrum ends at the masses that photons get."""
 
 
 class EtaWindow(PeakWindow):
     search: Range = (0.45, 0.65)
     half_width: PositiveFloat = 0.24
+    lowest: float = 0.33
+    """Clear of the pi0."""
 
 
 class PeakSettings(Settings):
@@ -36,6 +42,8 @@ class PeakSettings(Settings):
     """A slice with fewer effective entries in the fit's window gives no number."""
     min_significance: float = Field(3.0, ge=0)
     """The Gaussian must improve on the quadratic alone by this many standard deviations."""
+    min_slice_significance: float = Field(2.0, ge=0)
+    """The same in a slice, where the whole sample has already shown the peak."""
     pt_slices: Slices = (20, 25, 30, 35)
     abs_eta_slices: Slices = (0, 0.5, 1.0, 1.45)
     pileup_slices: Slices = (15, 22, 29, 36, 43, 50)

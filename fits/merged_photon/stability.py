@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -78,17 +79,18 @@ def stability(
     sliced: Mapping[str, Mapping[str, Spectrum]],
     *,
     window: PeakWindow,
-    mass_range: tuple[float, float],
     settings: PeakSettings,
 ) -> Stability:
     """Fit the whole sample, then each slice of each variable over the same bins."""
-    within = fit_range(inclusive, window, mass_range)
-    whole = fit_peak(inclusive, within=within, search=window.search, settings=settings)
+    fit_alike = partial(
+        fit_peak, within=fit_range(inclusive, window), search=window.search, min_entries=settings.min_entries
+    )
+    whole = fit_alike(inclusive, min_significance=settings.min_significance)
 
     def fit(spectrum: Spectrum) -> Peak | NoFit:
         if isinstance(whole, NoFit):
             return NoFit("the whole sample has no fit")
-        return fit_peak(spectrum, within=within, search=window.search, settings=settings)
+        return fit_alike(spectrum, min_significance=settings.min_slice_significance)
 
     def trend(spectra: Mapping[str, Spectrum]) -> Trend:
         fits = {label: fit(spectrum) for label, spectrum in spectra.items()}

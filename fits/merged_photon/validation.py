@@ -76,9 +76,9 @@ def validate(histograms: Histograms, *, mass_range: tuple[float, float], trained
     response, true_edges = decays.project(0, 1), decays.axes[1].edges
     masses = true_edges[nearest_edges(true_edges, np.linspace(max(mass_range[0], 0), mass_range[1], 13))]
     curves = {}
-    for variable, merge in (("true_mass", 0), ("pt", 1), ("abs_eta", 4)):
+    for variable, merge in (("true_mass", 0), ("pt", 1), ("abs_eta", 5)):
         residuals = histograms[f"residual_{variable}"]
-        edges = np.union1d(residuals.axes[1].edges[::merge], residuals.axes[1].edges[-1]) if merge else masses
+        edges = residuals.axes[1].edges[::merge] if merge else masses
         curves[f"bias_{variable}"] = median_curve(residuals, edges)
         curves[f"mae_{variable}"] = mean_curve(histograms[f"absolute_error_{variable}"], residuals.project(1), edges)
     # The mean relative error diverges in a bin that reaches down to zero mass.

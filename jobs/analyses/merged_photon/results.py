@@ -163,7 +163,7 @@ def _mesons(job: MergedPhotonJob, filled: Mapping[str, Filled], names: Sequence[
     sliced = {variable: spectra for variable, spectra in sliced.items() if spectra}
     inclusive = Spectrum.of(histograms["mass_pt"])
     fits = {
-        meson: stability(inclusive, sliced, window=window, mass_range=job.mass_range, settings=peaks)
+        meson: stability(inclusive, sliced, window=window, settings=peaks)
         for meson, window in (("pi0", peaks.pi0), ("eta", peaks.eta))
     }
     return Mesons(histograms, inclusive, sliced, fits)

@@ -7,11 +7,10 @@ from . import calibration, inputs, mesons, validation
 
 
 def report(context: PhotonContext, results: Results) -> Findings:
-    """The answers from data come first. The sections follow the paper."""
-    accuracy, peaks, scale = (part.findings(context.job, results) for part in (validation, mesons, calibration))
-    networks = inputs.findings(context, results)
-    answer = [sentence for part in (peaks, scale, accuracy, networks) for sentence in part.answer]
-    in_order = (accuracy, peaks, scale, networks)
+    """What is measured in data comes first."""
+    in_order = [part.findings(context.job, results) for part in (mesons, calibration, validation)]
+    in_order.append(inputs.findings(context, results))
+    answer = [sentence for part in in_order for sentence in part.answer]
     return Findings(
         answer or ["The validation samples have no decays with a true mass, so the report has their spectra alone."],
         [check for part in in_order for check in part.checks],

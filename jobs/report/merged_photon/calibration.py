@@ -170,8 +170,19 @@ def _contours(axes: Axes, one: Measurement) -> None:
     if isinstance(fit := one.fit, ScaleAndSmear):
         across = np.abs(np.subtract(fit.scale_interval, fit.scale))[:, None]
         up = 1000 * np.abs(np.subtract(fit.smear_interval, fit.smear))[:, None]
-        axes.errorbar(fit.scale, 1000 * fit.smear, up, across, fmt="o", color="black", mfc="white", label="Likelihood")
-    axes.set(xlabel="Scale", ylabel="Smearing [MeV]", ylim=(0, None))
+        axes.errorbar(
+            fit.scale,
+            1000 * fit.smear,
+            up,
+            across,
+            fmt="o",
+            color="black",
+            mfc="white",
+            label="Likelihood",
+            capsize=3,
+            zorder=5,
+        )
+    axes.set(xlabel="Scale", ylabel="Smearing [MeV]", ylim=(-0.04 * axes.get_ylim()[1], None))
     axes.legend(loc="upper left", frameon=True, framealpha=0.85)
 
 
@@ -179,6 +190,7 @@ def _masses(signals: Mapping[str, Signal]) -> Figure:
     figure, pairs = ratio_panels(len(signals))
     for (axes, ratio), (label, signal) in zip(pairs, signals.items(), strict=True):
         spectra = {key: Spectrum.of(made.mass) for key, made in signal.templates.items()}
+        spectra = {key: coarse(one, (one.edges[0], one.edges[-1]), 24) for key, one in spectra.items()}
         raw = spectra[UNCALIBRATED]
         nominal = spectra.get("nominal", raw)
         band(axes, raw, colour=GREY, label="Uncalibrated")

@@ -1,6 +1,6 @@
 """What the merged-photon plots share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import cycle
 
 import numpy as np
@@ -48,37 +48,44 @@ def dots(axes: Axes, spectrum: Spectrum, label: str | None = None) -> None:
 
 def overlay(axes: Axes, spectra: Mapping[str, Spectrum], shown: Range, *, bins: int = 40, title: str = "") -> None:
     """Each spectrum as a share of all its candidates, so that those outside the range show as missing area."""
-    binned = {label: coarse(spectrum, shown, bins) for label, spectrum in spectra.items()}
-    for (label, spectrum), colour in zip(binned.items(), cycle(COLOURS)):
+    edges = coarse(next(iter(spectra.values())), shown, bins).edges
+    for (label, spectrum), colour in zip(spectra.items(), cycle(COLOURS)):
         if spectrum.total > 0:
-            band(axes, spectrum.scaled(1 / spectrum.total), colour=colour, label=label)
+            # A thin spectrum gets wider bins, or its noise would hide the others.
+            merge = 4 if spectrum.effective_entries < 4 * bins else 2 if spectrum.effective_entries < 15 * bins else 1
+            band(axes, spectrum.rebinned(edges[::merge]).scaled(1 / spectrum.total / merge), colour=colour, label=label)
     axes.set(xlim=shown, xlabel=MASS)
     if not axes.patches:
-        axes.text(0.5, 0.5, "no candidates", transform=axes.transAxes, ha="center", color=GREY)
+        _no_candidates(axes)
         return
-    edges = next(iter(binned.values())).edges
-    axes.set(ylim=(0, 1.4 * axes.get_ylim()[1]), ylabel=f"Share / {1000 * (edges[1] - edges[0]):.0f} MeV")
-    axes.legend(title=literal(title) or None, loc="upper right", ncols=1 + (len(spectra) > 6), labelspacing=0.2)
+    axes.set(ylim=(0, 1.35 * axes.get_ylim()[1]), ylabel=f"Share / {1000 * (edges[1] - edges[0]):.0f} MeV")
+    axes.legend(title=literal(title) or None, loc="upper right", ncols=1 + (len(spectra) > 7), labelspacing=0.2)
 
 
 def mass_map(axes: Axes, histogram: Hist, shown: Range, *, columns: int = 16, limits: Range | None = None) -> None:
     """Mass against the second axis. Each column is normalised, so that a stable response is a level band."""
     values, (masses, others) = histogram.values(), (axis.edges for axis in histogram.axes)
-    filled = np.flatnonzero(values.sum(axis=0) > 0)
+    entries = np.maximum(histogram.values(flow=True)[:, 1:-1].sum(axis=0), 0)
     axes.set(xlabel=histogram.axes[1].label.replace("eta", "η"), ylabel=MASS, ylim=shown)
-    if len(filled) == 0:
-        axes.text(0.5, 0.5, "no candidates", transform=axes.transAxes, ha="center", color=GREY)
+    if entries.sum() == 0:
+        _no_candidates(axes)
         return
-    rows = _merged(*nearest_edges(masses, shown), 40)
-    ends: Sequence[int] = (filled[0], filled[-1] + 1) if limits is None else nearest_edges(others, limits).tolist()
-    across = _merged(ends[0], ends[-1], columns)
-    merged = np.add.reduceat(values[:, : across[-1]], across[:-1], axis=1)
-    totals = merged.sum(axis=0)
-    shares = np.add.reduceat(merged[: rows[-1]], rows[:-1]) / np.where(totals > 0, totals, np.nan)
-    # A column of a few candidates would otherwise set the colour scale.
-    top = np.nanmax(shares[:, totals >= 0.2 * totals.max()])
-    mesh = axes.pcolormesh(others[across], masses[rows], shares, vmin=0, vmax=max(top, 1e-9), rasterized=True)
+    # The thin tails of the second axis would be columns of noise.
+    first, last = np.searchsorted(np.cumsum(entries) / entries.sum(), (0.005, 0.995))
+    ends = (first, last + 1) if limits is None else nearest_edges(others, limits)
+    count = Spectrum.of(histogram).effective_entries
+    rows = _merged(*nearest_edges(masses, shown), 40 if limits or count > 20_000 else 24)
+    across = _merged(ends[0], ends[-1], columns if limits else int(np.clip(count / 600, 5, columns)))
+    merged = np.add.reduceat(np.add.reduceat(values[: rows[-1], : across[-1]], across[:-1], axis=1), rows[:-1])
+    totals = np.add.reduceat(entries[: across[-1]], across[:-1])
+    shares = merged / np.where(totals > 0, totals, np.nan) / (np.diff(rows) / np.diff(rows)[0])[:, None]
+    top = np.nanmax(shares[:, totals >= 0.2 * totals.max()], initial=1e-9) if totals.any() else 1
+    mesh = axes.pcolormesh(others[across], masses[rows], shares, vmin=0, vmax=top, rasterized=True)
     colour_bar(axes, mesh, "Share of the column")
+
+
+def _no_candidates(axes: Axes) -> None:
+    axes.text(0.5, 0.5, "no candidates", transform=axes.transAxes, ha="center", color=GREY)
 
 
 def colour_bar(axes: Axes, mappable: ScalarMappable, label: str, *, ticks: str | None = None) -> None:
@@ -91,4 +98,6 @@ def colour_bar(axes: Axes, mappable: ScalarMappable, label: str, *, ticks: str |
 
 
 def _merged(start: int, stop: int, count: int) -> list[int]:
-    return [*range(start, stop, max(round((stop - start) / count), 1)), stop]
+    """About `count` equal groups of bins. The last takes what is left over."""
+    size = max(round((stop - start) / count), 1)
+    return [*range(start, max(stop - size + 1, start + 1), size), stop]

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ....fits.merged_photon.peaks import NoFit, Peak
+from ....fits.merged_photon.peaks import NOT_CONVERGED, NoFit, Peak
 from ....fits.merged_photon.spectrum import Spectrum
 from ....fits.merged_photon.stability import Stability, Trend, Variation
 from ...analyses.merged_photon.job import MergedPhotonJob
@@ -67,10 +67,11 @@ def _checks(where: str, mesons: Mesons) -> Iterator[Check]:
         yield Check(f"π0 fit: {where}", None if pi0.inclusive.too_thin else False, f"No fit: {pi0.inclusive.reason}.")
         return
     fits = [fit for trend in pi0.trends.values() for fit in trend.fits.values()]
-    thin = sum(isinstance(fit, NoFit) and fit.too_thin for fit in fits)
-    failed = sum(isinstance(fit, NoFit) for fit in fits) - thin
-    detail = f"Of {len(fits)} slices, {failed} have a failed fit and {thin} are too thin."
-    yield Check(f"π0 fit: {where}", failed == 0, detail)
+    fitted, failed = sum(isinstance(fit, Peak) for fit in fits), sum(fit is NOT_CONVERGED for fit in fits)
+    detail = (
+        f"{fitted} of {len(fits)} slices have a fit; in {failed} it did not converge, and the rest show too little."
+    )
+    yield Check(f"π0 fit: {where}", failed == 0, "Every slice has a fit." if fitted == len(fits) else detail)
     for key in _CONDITIONS:
         if key in pi0.trends and len((trend := pi0.trends[key]).fits) > 1:
             verdicts = {one.verdict for one in (trend.position, trend.width) if one}
@@ -167,7 +168,7 @@ def _spectra(spectra: Mapping[str, Spectrum], shown: Range) -> Figure:
 
 
 def _fits(fitted: Mapping[str, tuple[Spectrum, Peak]]) -> Figure:
-    figure, pairs = ratio_panels(len(fitted))
+    figure, pairs = ratio_panels(len(fitted), columns=2 if len(fitted) == 4 else 3)
     for (axes, ratio), (title, (spectrum, peak)) in zip(pairs, fitted.items(), strict=True):
         near, total = spectrum.rebinned(peak.edges), peak.signal + peak.background
         dots(axes, near, "Candidates")
@@ -202,10 +203,10 @@ def _slices(mesons: Mesons, shown: Range) -> Figure:
 
 def _trends(mesons: Mesons, peak: Stability) -> Figure:
     trends = {key: trend for key, trend in peak.trends.items() if key == "pileup" or len(trend.fits) > 1}
-    figure, all_axes = panels(len(trends))
+    figure, all_axes = panels(len(trends), columns=2 if len(trends) == 4 else 3)
     for axes, (key, trend) in zip(all_axes, trends.items(), strict=True):
         _trend(axes, trend)
-        axes.set(xlabel=_variable(mesons, key), ylabel="Relative to the constant")
+        axes.set(title=_variable(mesons, key), ylabel="Relative to the constant")
     if all_axes[0].get_legend_handles_labels()[0]:
         all_axes[0].legend(loc="upper center", ncols=2)
     return figure
@@ -228,6 +229,6 @@ def _trend(axes: Axes, trend: Trend) -> None:
             axes.text(at, 0.5, note, transform=axes.get_xaxis_transform(), rotation=90, ha="center", va="center")
     axes.margins(y=0.25)
     crowded = sum(map(len, trend.fits)) > 36
-    labels = [literal(label.rpartition(": ")[2].partition("-")[0] if crowded else label) for label in trend.fits]
-    axes.set_xticks(range(len(labels)), labels, size=8 if crowded else 10, rotation=90 * (len(labels) > 8))
+    labels = [literal(label.replace(": ", "\n").replace("-", "-\n") if crowded else label) for label in trend.fits]
+    axes.set_xticks(range(len(labels)), labels, size=7 if crowded else 10, rotation=90 * (len(labels) > 8))
     axes.set_xlim(-0.5, len(labels) - 0.5)

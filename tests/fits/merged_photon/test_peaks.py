@@ -17,7 +17,7 @@ def mesons(random, count, position=0.135, width=0.045, weight=None):
 
 
 def fitted(spectrum):
-    return fit_peak(spectrum, within=(0, 0.34), search=(0.06, 0.24), settings=SETTINGS)
+    return fit_peak(spectrum, within=(0, 0.34), search=(0.06, 0.24), min_entries=200, min_significance=3)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -45,7 +45,7 @@ def test_a_drifting_peak_is_told_from_a_stable_one():
         "steady": {str(k): mesons(random, 40_000) for k in range(3)} | {"thin": mesons(random, 20)},
         "drifting": {str(k): mesons(random, 40_000, position=0.135 * k) for k in (0.9, 1.0, 1.1)},
     }
-    found = stability(mesons(random, 40_000), sliced, window=SETTINGS.pi0, mass_range=(0, 1.2), settings=SETTINGS)
+    found = stability(mesons(random, 40_000), sliced, window=SETTINGS.pi0, settings=SETTINGS)
     steady, drifting = found.trends["steady"], found.trends["drifting"]
     assert isinstance(found.inclusive, Peak)
     assert (steady.position.verdict, steady.width.verdict, steady.position.degrees_of_freedom) == (

@@ -13,11 +13,10 @@ from coffea.nanoevents import NanoAODSchema
 
 from demitasse.core.errors import DemitasseError, JobError
 from demitasse.core.nanoaod import write_nanoaod
-from demitasse.jobs import run
+from demitasse.jobs import processors, run
 from demitasse.jobs.analyses.merged_photon import ANALYSIS
 from demitasse.jobs.analysis import Context, Sample
 from demitasse.models import MassRegressor, Model
-from demitasse.processors.chain import Corrections, Filler
 from demitasse.simulation import merged_photon as simulate
 
 
@@ -131,10 +130,7 @@ def test_report_has_the_papers_figures_and_keeps_names_as_text(whole):
 
 
 def test_stock_runner_fills_what_the_engine_does(whole, files):
-    job = ANALYSIS.settings.model_validate(job_of(files, {"diphoton": "diphoton"}))
-    model = Model.load(ANALYSIS.builtin_models / "regressor.onnx")
-    context = Context(job, {"diphoton": frozenset(branches(files["diphoton"]))}, {"regressor": model})
-    filler = Filler(Corrections(), ANALYSIS.selection(context, "diphoton"), ANALYSIS.fill(context, "diphoton"))
+    filler = processors(job_of(files, {"diphoton": "diphoton"}))["diphoton"]
     runner = processor.Runner(processor.IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=1500)
     with pytest.warns(RuntimeWarning, match="cross-reference"):
         filled = runner({"diphoton": {"files": {files["diphoton"]: "Events"}}}, filler)["histograms"]
@@ -156,7 +152,7 @@ def test_pileup_table_and_named_periods(files, client, tmp_path):
     by_pileup, by_run = (filled[f"regressor/mass_{key}"].project(1) for key in ("pileup", "run"))
     assert peaks["pileup_axis"] == "Mean interactions per crossing"
     assert by_pileup[18].value == by_run[runs[0] * 1j].value > 0
-    assert by_pileup[18].value + by_pileup[44].value == result.summary["datasets"]["diphoton"]["selected"]
+    assert by_pileup[18].value + by_pileup[44].value == min(result.summary["datasets"]["diphoton"]["cutflow"].values())
     assert peaks["pi0"]["trends"]["period"]["fits"]["none"]["no_fit"].startswith("too thin")
     table.write_text("#run:fill,ls,avgpu\n" + "".join(rows[:-40]))
     with pytest.raises(DemitasseError, match=r"lacks \d+ luminosity blocks"):
@@ -164,7 +160,8 @@ def test_pileup_table_and_named_periods(files, client, tmp_path):
 
 
 def test_a_job_of_training_samples_alone_trains_and_searches(files, client, tmp_path):
-    job = job_of(files, {"decays": "training", "photons": "training"}, models=None, regressor={"epochs": 1})
+    job = job_of(files, {"decays": "training", "photons": "training"}, models=None)
+    job["regressor"] = {"epochs": 1, "validation_share": 0.5}
     result = run(job | {"negative_range_search": [0.2, 0.3]}, out=tmp_path, client=client)
     scan = Model.load(tmp_path / "models" / "regressor.onnx").card.merit["negative_range_scan"]
     assert scan[0]["negative_range"] == 0.2
