@@ -1,6 +1,7 @@
 """Makes the bundled merged-photon models, from the built-in simulation alone."""
 
 import argparse
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,12 +41,13 @@ def main() -> None:
     regressor = train_regressor(images, RegressorTraining(epochs=arguments.epochs))
     regressor.save(arguments.out / "regressor.onnx")
     print("regressor", regressor.card.merit)
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB (on Linux)")
 
     variables = (
         {name: events.photons[name] for name in SHOWER_VARIABLES} | truth(events)
         for events in simulation(arguments.decays // 4)
     )
-    photon_nn = train_photon_nn(variables, PhotonNNTraining(epochs=3 * arguments.epochs))
+    photon_nn = train_photon_nn(variables, PhotonNNTraining(epochs=2 * arguments.epochs))
     photon_nn.save(arguments.out / "photon_nn.onnx")
     print("photon_nn", photon_nn.card.merit)
 

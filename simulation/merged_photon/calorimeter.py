@@ -27,25 +27,25 @@ class Shower(NamedTuple):
     Across its axis a shower is four Gaussians: a core, a body, a halo and a skirt. The wider ones lie deeper.
     """
 
-    core_width: float = 0.08
-    body_width: float = 0.22
-    halo_width: float = 0.55
-    skirt_width: float = 1.3
-    body_share: float = 0.35
-    halo_share: float = 0.17
-    skirt_share: float = 0.07
-    core_depth: float = 2.8
+    core_width: float = 0.0786
+    body_width: float = 0.207
+    halo_width: float = 0.5447
+    skirt_width: float = 1.1834
+    body_share: float = 0.3307
+    halo_share: float = 0.1313
+    skirt_share: float = 0.0848
+    core_depth: float = 2.4503
     """For an electron of 30 GeV."""
-    halo_depth: float = 4.5
-    share_jitter: float = 0.1
+    halo_depth: float = 4.4416
+    share_jitter: float = 0.0813
     """How the halo's and skirt's shares vary between showers of 30 GeV."""
-    granule: float = 0.006
+    granule: float = 0.0056
     """GeV. The energy of the halo and the skirt arrives as if in lumps of this size."""
-    containment: float = 0.99
-    central_material: float = 0.4
-    forward_material: float = 1.9
-    material_power: float = 2.0
-    pileup_et: float = 0.28
+    containment: float = 0.9825
+    central_material: float = 0.412
+    forward_material: float = 2.0177
+    material_power: float = 2.061
+    pileup_et: float = 0.3092
     """GeV, the mean of an exponential."""
 
 

@@ -44,13 +44,13 @@ def gun(
 
     def attempt(count: int) -> Events:
         nonlocal waiting
-        fresh = max(count - waiting.shape[1], 0)
-        masses, pts = wanted = np.hstack([waiting, [rng.uniform(*mass, fresh), rng.uniform(*pt, fresh)]])[:, :count]
+        fresh = count - waiting.shape[1]
+        masses, pts = wanted = np.hstack([waiting, [rng.uniform(*mass, fresh), rng.uniform(*pt, fresh)]])
         generated = Generated(pts, rng.uniform(-MAX_ETA, MAX_ETA, count), rng.uniform(-np.pi, np.pi, count), masses)
         batch = simulate(generated, _pileup(count, conditions, rng), np.full(count, conditions.noise), rng, shower)
         passed = batch.reconstructed() & (batch.photons["genSeparation"] <= MAX_SEPARATION)
         # A failed mass and pT is tried again, which keeps the plane flat, but not for ever.
-        waiting = wanted[:, ~passed & (rng.random(count) < 0.97)]
+        waiting = wanted[:, ~passed & (rng.random(count) < 0.99)]
         return batch.take(np.flatnonzero(passed))
 
     return _until(events, attempt)
@@ -154,7 +154,7 @@ def _write_pairs(
     runs, _, growth = YEARS[year] if year else (range(1, 2), conditions, 1.0)
 
     def attempt(size: int) -> Events:
-        generated = generate(size)
+        generated = generate(size + size // 4 + 100)
         count = len(generated.pt) // 2
         age = rng.integers(len(runs), size=count)
         noise = conditions.noise * np.linspace(1, growth, len(runs))[age]
@@ -173,9 +173,9 @@ def _until(events: int, attempt: Callable[[int], Events]) -> Iterator[Events]:
         raise InputError(f"A simulated sample needs at least one event, not {events}.")
     barren = 0
     while events:
-        batch = attempt(min(_BATCH, events + events // 4 + 100))
-        barren = 0 if len(batch) else barren + 1
-        if barren == 20:
+        batch = attempt(min(_BATCH, events))
+        barren = 0 if len(batch) else barren + max(min(_BATCH, events), 20)
+        if barren > 2 * _BATCH:
             raise InputError("No simulated candidate is reconstructed as one photon. Lower the mass, or raise the pT.")
         if len(batch):
             yield batch if len(batch) <= events else batch.take(np.arange(events))
