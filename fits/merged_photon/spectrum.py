@@ -37,7 +37,7 @@ class Spectrum:
 
     @property
     def centres(self) -> Array:
-        return (self.edges[:-1] + self.edges[1:]) / 2
+        return np.asarray(self.edges[:-1] + self.edges[1:]) / 2
 
     @property
     def total(self) -> float:

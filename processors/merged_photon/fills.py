@@ -102,7 +102,7 @@ class _MassFill(ABC):
     def __call__(self, survivors: Survivors) -> Histograms:
         if not survivors.nominal:
             return {}
-        candidates, histograms = self.regression.selection.candidates(survivors), {}
+        candidates, histograms = self.regression.selection.candidates(survivors), Histograms()
         outside = axis.Integer(0, 2, name="outside", label="Outside the training range")
         for name, estimate in self.regression.inputs.estimates(candidates, self.regression.algorithms).items():
             own = self._histograms(name, candidates, estimate)

@@ -55,14 +55,14 @@ class PileupTable:
             raise InputError(
                 f"The pileup table {self.name} lacks {len(missing)} luminosity blocks, such as {examples} (run:block). "
                 f"They hold {len(absent)} of the {len(wanted)} selected events in the first chunk that has any. Make "
-                "the table for these runs, drop uncertified blocks with `lumi_mask`, or remove `pileup_table` to use "
-                "the vertex count."
+                "the table for these runs, drop uncertified blocks with `certified_luminosity`, or remove "
+                "`pileup_table` to use the vertex count."
             )
         return np.asarray(self.interactions[at])
 
 
 def _keys(run: Array, block: Array) -> Array:
-    return run.astype(np.int64) << 32 | block.astype(np.int64)
+    return np.asarray(run.astype(np.int64) << 32 | block.astype(np.int64))
 
 
 def _rows(path: Path) -> Iterator[tuple[int, int, float]]:

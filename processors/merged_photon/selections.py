@@ -144,7 +144,7 @@ class _Pairs:
         self.cut("pair mass", inside(self.mass, cuts.mass))
         self.cut("pT over pair mass", (pt >= self.mass[:, None] * cuts.min_pt_over_mass).all(axis=1))
 
-    def cut(self, name: str, passed: Array) -> None:
+    def cut(self, name: str, passed: Array | np.bool) -> None:
         self.kept &= passed
         self.cutflow[name] = int(self.kept.sum())
 

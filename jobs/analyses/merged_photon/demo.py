@@ -24,7 +24,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
     add("hgg", simulate.write_hgg, 1500, {"kind": "signal", "sample": "signal", "mass": 0})
     for year in (2017, 2018):
         keys = {"kind": "data", "sample": "diphoton", "year": str(year)}
-        add(f"diphoton_{year}", simulate.write_diphoton_data, 8000, keys, year=year)
+        add(f"diphoton_{year}", simulate.write_diphoton_data, 20_000, keys, year=year)
     add("zee_data", simulate.write_zee, 3000, {"kind": "data", "sample": "dielectron"}, data=True)
     add("zee_simulation", simulate.write_zee, 3000, {"sample": "dielectron"}, data=False)
     job: dict[str, Any] = {"analysis": "merged_photon", "algorithms": ["regressor", "photon_nn", "3x3"]}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from ....core.errors import JobError
 from ....core.names import safe_name
@@ -14,11 +15,12 @@ from ....processors.merged_photon.algorithms import Algorithm, Inputs, TrainingA
 from ....processors.merged_photon.cuts import PhotonCuts
 from ....processors.merged_photon.pileup import INTERACTIONS, VERTICES, PileupBranch, PileupTable
 from ....processors.selection import Extract, Fill
-from ....training.merged_photon.settings import MassTraining, RegressorTraining
+from ....training.merged_photon.settings import PhotonNNTraining, RegressorTraining
 from ...analysis import Context, Need, TrainingRun, TrainingStep
 from .job import CLUSTERED, PHOTON_NN, REGRESSOR, RESNET, THREE_BY_THREE, WITHOUT_CONTINUATION, MergedPhotonJob
 
 PhotonContext = Context[MergedPhotonJob]
+Training = RegressorTraining | PhotonNNTraining
 _STAND_INS = {"Photon_superclusterEta": "Photon_eta", "Photon_pfChargedIso": "Photon_pfChargedIsoPFPV"}
 """For inputs of the photon NN that NanoAOD v12 may lack."""
 
@@ -93,10 +95,10 @@ def needs(context: PhotonContext, name: str) -> list[Need]:
     return found
 
 
-def trainings(job: MergedPhotonJob) -> dict[str, MassTraining]:
+def trainings(job: MergedPhotonJob) -> dict[str, Training]:
     """The settings of each network that the job uses, by the name of its model."""
     flat = job.regressor.continuation.model_copy(update={"negative_range": 0.0})
-    known: dict[str, MassTraining] = {
+    known: dict[str, Training] = {
         REGRESSOR: job.regressor,
         RESNET: job.resnet,
         CLUSTERED: job.regressor.model_copy(update={"hits": "clustered"}),
@@ -128,13 +130,18 @@ def _extract(context: PhotonContext, name: str, *, images: bool) -> Extract:
     return TrainingArrays(selection(context, name), _inputs(context, name), truth, images)
 
 
-def _train(context: PhotonContext, run: TrainingRun, *, settings: MassTraining, ranges: Sequence[float]) -> Model:
+def _train(context: PhotonContext, run: TrainingRun, *, settings: Training, ranges: Sequence[float]) -> Model:
     from ....training.merged_photon import train
 
     job = context.job
     batches = chain.from_iterable(map(run.batches, job.of_sample("training")))
-    options = {"seed": job.seed, "device": job.device, "checkpoint": run.checkpoint, "progress": run.progress}
-    if not isinstance(settings, RegressorTraining):
+    options: dict[str, Any] = {
+        "seed": job.seed,
+        "device": job.device,
+        "checkpoint": run.checkpoint,
+        "progress": run.progress,
+    }
+    if isinstance(settings, PhotonNNTraining):
         return train.train_photon_nn(batches, settings, **options)
     if ranges:
         return train.search_negative_range(batches, settings, ranges=ranges, **options)

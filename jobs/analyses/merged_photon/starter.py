@@ -15,13 +15,16 @@ _WORDS = {
     "signal": ("haa", "htoaa", "hgg", "htogg", "ggh"),
 }
 """What a file's name says of its sample."""
-_LAYOUTS = (
+_LAYOUTS: tuple[dict[str, str], ...] = (
     {},
     {"layout": "detid"},
     {"layout": "detid", "detid": "EcalRecHitEBEE_detid", "energy": "EcalRecHitEBEE_energy"},
     {"layout": "detid", "detid": "ECALRecHit_ID", "energy": "ECALRecHit_energy"},
     {"layout": "barrel"},
+)
+_CROPS = (
     {"layout": "crops", "seed": "zero_based", "seed_ieta": "SC_ieta", "seed_iphi": "SC_iphi"},
+    {"layout": "crops"},
 )
 
 
@@ -38,7 +41,7 @@ def _dataset_keys(file: Sample) -> dict[str, Any]:
 
 
 def _hits(branches: frozenset[str]) -> dict[str, str] | None:
-    choices = (layout | seed for seed in ({}, {"seed": "hottest"}) for layout in _LAYOUTS)
+    choices = (*_LAYOUTS, *_CROPS, *(layout | {"seed": "hottest"} for layout in _LAYOUTS))
     return next((keys for keys in choices if branches >= set(HitSettings.model_validate(keys).branches)), None)
 
 

@@ -74,7 +74,8 @@ def mass_map(axes: Axes, histogram: Hist, shown: Range, *, columns: int = 16, li
     first, last = np.searchsorted(np.cumsum(entries) / entries.sum(), (0.005, 0.995))
     ends = (first, last + 1) if limits is None else nearest_edges(others, limits)
     count = Spectrum.of(histogram).effective_entries
-    rows = _merged(*nearest_edges(masses, shown), 40 if limits or count > 20_000 else 24)
+    lowest, highest = nearest_edges(masses, shown)
+    rows = _merged(lowest, highest, 40 if limits or count > 20_000 else 24)
     across = _merged(ends[0], ends[-1], columns if limits else int(np.clip(count / 600, 5, columns)))
     merged = np.add.reduceat(np.add.reduceat(values[: rows[-1], : across[-1]], across[:-1], axis=1), rows[:-1])
     totals = np.add.reduceat(entries[: across[-1]], across[:-1])

@@ -24,7 +24,7 @@ _CONDITIONS = ("pileup", "period", "year")
 
 
 def findings(job: MergedPhotonJob, results: Results) -> Findings:
-    answer, checks, sections = [], [], []
+    answer, checks, sections = [], list[Check](), []
     for group, algorithms in results.mesons.items():
         name, first = next(iter(algorithms.items()))
         answer.append(_answer(group, name, first))
