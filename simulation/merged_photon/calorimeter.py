@@ -71,8 +71,8 @@ def detect(
     """One image for each candidate. `pileup` and `noise`, (candidates,), are the conditions that each meets."""
     tracker_rng, shower_rng, crystal_rng = rng.spawn(3)
     profile = shower.central_material, shower.forward_material, shower.material_power
-    candidate, kind, energy, eta, phi, slope = propagate(particles, profile, tracker_rng).T
-    candidate, count = candidate.astype(np.int64), len(pileup)
+    owner, kind, energy, eta, phi, slope = propagate(particles, profile, tracker_rng).T
+    candidate, count = np.asarray(owner, np.int64), len(pileup)
     row, column = ecal.position_of(eta, phi)
 
     # Each canvas is centred on the hardest electron or photon that arrives.
@@ -80,7 +80,7 @@ def detect(
     hardest = np.zeros(count)
     np.maximum.at(hardest, candidate, rank)
     leads = rank == hardest[candidate]
-    centre = np.zeros((2, count), np.int64)
+    centre: Array = np.zeros((2, count), np.int64)
     centre[:, candidate[leads]] = np.clip(np.rint(row[leads]), 0, ROWS - 1), np.rint(column[leads])
     y, x = row - centre[0, candidate], (column - centre[1, candidate] + 180) % COLUMNS - 180
 

@@ -13,6 +13,7 @@ from demitasse.training.merged_photon.continuation import low_mass_figures, plan
 from demitasse.training.merged_photon.descent import tensors
 from demitasse.training.merged_photon.networks import ResNet, SparseNetwork
 from demitasse.training.merged_photon.settings import Continuation, MassTraining, PhotonNNTraining, RegressorTraining
+from demitasse.training.merged_photon.store import stored
 from demitasse.training.merged_photon.train import search_negative_range, train_photon_nn, train_regressor
 
 QUICK = RegressorTraining(epochs=2)
@@ -93,9 +94,16 @@ def test_unusable_samples_are_refused(mass, message):
         plan(mass, np.full(len(mass), 50.0), MassTraining(), seed=0)
 
 
-def test_no_batches_are_refused():
+def test_no_batches_and_uneven_ones_are_refused():
     with pytest.raises(TrainingError, match="no photons"):
         train_regressor([])
+    with pytest.raises(TrainingError, match="differ in length"):
+        train_photon_nn([{"r9": np.ones(3), "mass": np.ones(2), "pt": np.ones(3)}])
+
+
+def test_photons_with_integer_masses_do_not_round_the_decays_that_follow():
+    with stored([{"mass": np.zeros(1, int)}, {"mass": np.array([0.5])}], None) as sample:
+        assert sample.columns["mass"].tolist() == [0, 0.5]
 
 
 def test_continuation_closes_the_gap_and_the_search_finds_that(sample):

@@ -27,7 +27,7 @@ class Plan:
     @property
     def draws(self) -> int:
         """In one epoch."""
-        return round(self.weights.sum())
+        return round(float(self.weights.sum()))
 
     def epoch(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Indices in random order, and their labels. Each candidate comes up as often as its weight, to within one."""

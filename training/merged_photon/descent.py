@@ -80,7 +80,7 @@ def tensors(inputs: Columns, device: torch.device | None = None) -> dict[str, to
 def _has_bfloat16(device: torch.device) -> bool:
     """Where it is native it halves the time. Where it is emulated it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
 
 

@@ -131,6 +131,7 @@ def search_negative_range(
             scan.append({"negative_range": size, **figures, "mae": model.card.merit["mae"]})
             if figures["closed"]:
                 break
+    overall(len(ranges) - 1, 1, 1)
     card = model.card.model_copy(update={"merit": model.card.merit | {"negative_range_scan": scan}})
     return with_card(onnx.load_from_string(model.content), card)
 
@@ -157,7 +158,8 @@ def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
 
     def network() -> Network:
         rng = np.random.default_rng(0)
-        inputs, _ = augmented(*(array[:4096] for array in drawn.epoch(rng)), rng)
+        indices, labels = drawn.epoch(rng)
+        inputs, _ = augmented(indices[:4096], labels[:4096], rng)
         return SparseNetwork(torch.from_numpy(inputs["summary"]), low=-drawn.negative_range, high=settings.max_mass)
 
     # Small samples need small batches to get enough steps. Large ones need fewer passes, and less holding back.
