@@ -120,7 +120,7 @@ def write_signal(path: Path, events: int, *, mass: float, seed: int = 0) -> None
 
 
 def _four_good_jets(attempts: int, rng: np.random.Generator) -> _Jets:
-    """Two dijet systems of broad mass, from a falling spectrum. They are drawn near the regions, to fill them cheaply."""
+    """Two dijet systems, from a falling spectrum. Their masses spread around the regions, to fill those cheaply."""
     masses = 25 + rng.gamma(6, 15, (2, attempts))
     total = (
         masses.sum(axis=0) + 10 + 450 * (rng.uniform(1e-3, 1, attempts) ** -0.25 - 1) + rng.exponential(50, attempts)

@@ -18,7 +18,8 @@ from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, as_matrix, non
 from ..models.model import Device
 from .device import torch_device
 from .export import with_card
-from .ratio_fit import Events, Progress, blocks, fit_stack
+from .ratio_events import Events
+from .ratio_fit import Progress, best_penalty, blocks, fit_stack, no_progress
 from .ratio_losses import LOG_RATIO_LIMIT, LossPair, make_loss
 from .ratio_settings import Preset, RatioSettings
 from .scaling import Scaling
@@ -80,25 +81,31 @@ def fit_density_ratio(
     )
     source_fit, source_check = _split("source", source_events, sources.keys, recipe, seed)
     target_fit, target_check = _split("target", target_events, targets.keys, recipe, seed)
+    if (penalty := recipe.penalty) == "auto":
+        penalty = best_penalty(source_fit, target_fit, loss=objective, settings=recipe, generator=generator)
     stack = fit_stack(
         source_fit,
         target_fit,
         None if source_check is None or target_check is None else (source_check, target_check),
         loss=objective,
+        penalty=penalty,
         settings=recipe,
         generator=generator,
-        progress=progress or (lambda done, steps: None),
+        progress=progress or no_progress,
     )
 
     yield_ratio = float(targets.weights.sum() / sources.weights.sum())
     yield_ratios = (target_events.totals / source_events.totals).double().cpu().numpy()
     yield_ratios *= targets.weights.mean() / sources.weights.mean()
-    factors = _normalisation(stack, source_events)
+    factors, optimism = _normalisation(stack, source_events)
+    if recipe.out_of_bag_yield:
+        yield_ratios /= optimism
     mean, median, out_of_bag, largest = _source_weights(stack, source_events, factors * yield_ratios / yield_ratio)
     reweighted = sources.weights * mean
     merit: dict[str, Any] = {
         "source_events": len(sources.x),
         "target_events": len(targets.x),
+        "penalty": penalty,
         "negative_weights": int(np.sum(sources.weights < 0) + np.sum(targets.weights < 0)),
         "largest_weight": float(mean.max()),
         "largest_member_weight": float(largest.max()),
@@ -114,6 +121,7 @@ def fit_density_ratio(
             "yield_ratios": yield_ratios.tolist(),
             "yield_ratio": yield_ratio,
             "median_factor": float(sources.weights.sum() / (sources.weights @ median)),
+            "out_of_bag_mean": optimism,
             "seed": seed,
         },
         training=recipe.model_dump(mode="json") | ({"loss": loss if isinstance(loss, str) else "own"} if loss else {}),
@@ -234,17 +242,26 @@ def _raw_ratio(stack: Stack, x: torch.Tensor) -> torch.Tensor:
     return stack(x.T).clamp_(-LOG_RATIO_LIMIT, LOG_RATIO_LIMIT).exp_()
 
 
-def _normalisation(stack: Stack, source: Events) -> Array:
-    """The factors with which each member's ratio averages to 1 over its own resampled source events."""
-    means = torch.zeros_like(source.totals, dtype=torch.float64)
+def _normalisation(stack: Stack, source: Events) -> tuple[Array, float]:
+    """The factors with which each member's ratio averages to 1 over its own resampled source events.
+
+    Also the mean of those normalised ratios over the events that a member did not see. Fitting lowers the ratio at the
+    source events themselves, so this lies above 1, and yields predicted from new events would be too high by as much.
+    """
+    means, unseen_sums, unseen_totals = torch.zeros(3, stack.members, dtype=torch.float64, device=source.x.device)
     for rows in blocks(stack, len(source)):
-        means += (_raw_ratio(stack, source.x[rows]) * source.shares(rows)).sum(dim=1)
-    if not (means > 0).all():
+        ratio = _raw_ratio(stack, source.x[rows])
+        unseen = (source.counts[rows] == 0).T * source.weights[rows]
+        means += (ratio * source.shares(rows)).sum(dim=1)
+        unseen_sums += (ratio * unseen).sum(dim=1)
+        unseen_totals += unseen.sum(dim=1)
+    optimism = float((unseen_sums / means).sum() / unseen_totals.sum())
+    if not ((means > 0).all() and optimism > 0):
         raise TrainingError(
             "Training diverged: a member's weights have no positive sum. The samples may barely overlap, or negative "
             "weights may outweigh positive ones somewhere. Raise `penalty`, or lower `learning_rate`."
         )
-    return np.asarray(1 / means.cpu().numpy())
+    return 1 / means.cpu().numpy(), optimism
 
 
 def _source_weights(stack: Stack, source: Events, factors: Array) -> Array:

@@ -3,76 +3,54 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
 
+from .ratio_events import Events, comparison_size
 from .ratio_losses import Loss
 from .ratio_settings import RatioSettings
 from .stacked import Adam, Stack, one_cycle
 
 Progress = Callable[[int, int], None]
+
+LINEAR_PENALTY = 1.0
+"""Only keeps the linear term finite where the samples do not overlap."""
+MAX_STEPS = 5000
 _BLOCK_VALUES = 1 << 20  # of one layer of all members, so that memory does not grow with the samples
+_TRIAL_MEMBERS, _TRIAL_HOLDOUT, _TRIAL_EVENTS, _TRIAL_MIN_SIZE = 3, 0.25, 400_000, 200
 
 
-@dataclass(frozen=True)
-class Events:
-    """One sample, ready for training."""
-
-    x: Tensor
-    """(events, features), scaled."""
-    counts: Tensor
-    """(events, members): how often each member sees the event."""
-    weights: Tensor
-    """(events,)"""
-    totals: Tensor
-    """(members,): the sum of counts x weights."""
-
-    @classmethod
-    def of(cls, x: Tensor, counts: Tensor, weights: Tensor) -> Self:
-        totals = torch.zeros(counts.shape[1], dtype=torch.float64, device=x.device)
-        for some_counts, some_weights in zip(counts.split(4096), weights.split(4096), strict=True):
-            totals += some_weights @ some_counts.float()
-        return cls(x, counts, weights, totals.float())
-
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def where(self, keep: Tensor) -> Self:
-        return self if keep.all() else self.of(self.x[keep], self.counts[keep], self.weights[keep])
-
-    @property
-    def effective_size(self) -> float:
-        weights = self.weights.double()
-        return float(weights.sum() ** 2 / weights.square().sum())
-
-    def shares(self, rows: Tensor | slice) -> Tensor:
-        """(members, rows): each event's share of each member's resampled total."""
-        return (self.counts[rows] * self.weights[rows, None] / self.totals).T
+def no_progress(done: int, steps: int) -> None:
+    pass
 
 
 def fit_stack(
     source: Events,
     target: Events,
-    validation: tuple[Events, Events] | None,
+    validation: tuple[Events, Events] | None = None,
     *,
     loss: Loss,
+    penalty: float | Tensor,
     settings: RatioSettings,
     generator: torch.Generator,
-    progress: Progress,
+    progress: Progress = no_progress,
 ) -> Stack:
-    """One network for each column of the counts. With `validation` each stops early; without, all run one cycle."""
+    """One network for each column of the counts. With `validation` each stops early; without, all run one cycle.
+
+    `penalty` is one number, or one for each member.
+    """
+    # glibc hands freed memory back at every step, to be faulted in again, until it has seen one large block freed.
+    torch.empty(30 << 20, dtype=torch.uint8)
     stack = Stack.initialised(
-        source.counts.shape[1],
+        len(source.totals),
         (source.x.shape[1], *settings.hidden),
         activation=settings.activation,
         linear_term=settings.linear_term,
         generator=generator,
     )
-    # The statistical error of a comparison of the samples is that of one sample of this size.
-    size = 1 / (1 / source.effective_size + 1 / target.effective_size)
-    fit = _Fit(stack, source, target, loss, settings, generator, size)
+    penalties = torch.as_tensor(penalty, device=generator.device).reshape(-1, 1, 1)
+    fit = _Fit(stack, source, target, loss, penalties, settings, generator, comparison_size(source, target))
     if validation is None:
         fit.run_one_cycle(progress)
     else:
@@ -82,12 +60,55 @@ def fit_stack(
     return stack
 
 
+def best_penalty(
+    source: Events, target: Events, *, loss: Loss, settings: RatioSettings, generator: torch.Generator
+) -> float:
+    """Of three penalties, the one whose small trial ensemble has the lowest loss on events that it did not see."""
+    size, device = comparison_size(source, target), generator.device
+    # Small samples cannot tell overfitting from chance, so they are not offered the lightest penalties.
+    candidates = 450 / math.sqrt(size) * torch.tensor([1.0, 2.5, 6.0], device=device)
+    if size < _TRIAL_MIN_SIZE or settings.schedule != "one_cycle":
+        return float(candidates[1])
+    columns = (torch.arange(_TRIAL_MEMBERS, device=device) % len(source.totals)).repeat(len(candidates))
+    fitted, held_out = [], []
+    for events in (source, target):
+        rows = torch.randperm(len(events), generator=generator, device=device)[:_TRIAL_EVENTS]
+        check, fit = rows.tensor_split([int(_TRIAL_HOLDOUT * len(rows))])
+        fitted.append(Events.of(events.x[fit], events.counts[fit[:, None], columns], events.weights[fit]))
+        held_out.append(Events.of(events.x[check], torch.ones(len(check), 1, device=device), events.weights[check]))
+    trial = fit_stack(
+        fitted[0],
+        fitted[1],
+        loss=loss,
+        penalty=candidates.repeat_interleave(_TRIAL_MEMBERS),
+        settings=settings.model_copy(update={"steps": max(_steps(settings, size) // 2, 10), "refit": False}),
+        generator=generator,
+    )
+    alone = _total_loss(trial, held_out[0], held_out[1], loss).view(-1, _TRIAL_MEMBERS).mean(dim=1)
+    together = _total_loss(trial, held_out[0], held_out[1], loss, averaged=_TRIAL_MEMBERS)
+    # The members' noise adds to the loss as 1 / members, which gives the loss of a large ensemble.
+    losses = together - (alone - together) / (_TRIAL_MEMBERS - 1)
+    return float(candidates[losses.nan_to_num(math.inf).argmin()])
+
+
 def blocks(stack: Stack, events: int) -> Iterator[slice]:
     rows = max(64, _BLOCK_VALUES // (stack.members * max(weight.shape[1] for weight in stack.weights)))
     return (slice(start, start + rows) for start in range(0, events, rows))
 
 
-PENALTY, POWER, RIDGE, LINEAR = 0.1, 0.5, 10.0, 1.0
+def _steps(settings: RatioSettings, size: float) -> int:
+    return settings.steps or round(min(max(18 * math.sqrt(size), 150), MAX_STEPS))
+
+
+@torch.no_grad()
+def _total_loss(stack: Stack, source: Events, target: Events, loss: Loss, *, averaged: int = 1) -> Tensor:
+    """Of each member, or of the mean output of each run of `averaged` members."""
+    total = torch.zeros(stack.members // averaged, device=source.x.device)
+    for events in (source, target):
+        for rows in blocks(stack, len(events)):
+            u = stack(events.x[rows].T).unflatten(0, (-1, averaged)).mean(dim=1)
+            total += loss(u, events.shares(rows), u.shape[1] if events is source else 0)
+    return total
 
 
 @dataclass(frozen=True)
@@ -96,22 +117,20 @@ class _Fit:
     source: Events
     target: Events
     loss: Loss
+    penalty: Tensor
+    """(members or 1, 1, 1)"""
     settings: RatioSettings
     generator: torch.Generator
     size: float
 
     def run_one_cycle(self, progress: Progress) -> None:
         """Batches are half source and half target, since the smaller sample limits the precision."""
-        steps = self.settings.steps or round(min(max(8 * math.sqrt(self.size), 150), 4000))
-        batch = self.settings.batch_size
-        source_rows, target_rows = (
-            self._endless(len(events), len(events) if batch == "all" else batch // 2)
-            for events in (self.source, self.target)
-        )
-        optimiser = self._optimiser(memory=0.99)
+        steps, half = _steps(self.settings, self.size), int(self.settings.batch_size) // 2
+        sources, targets = (events.batches(half, self.generator) for events in (self.source, self.target))
+        optimiser = Adam(self.stack.parameters, self._penalties, memory=0.99, orthogonalised=len(self.settings.hidden))
         for step in range(steps):
-            rate = self.settings.learning_rate * one_cycle(step, steps)
-            optimiser.step(self._gradients(next(source_rows), next(target_rows)), rate)
+            x, shares = (torch.cat(pair, dim=-1) for pair in zip(next(sources), next(targets), strict=True))
+            optimiser.step(self._gradients(x, shares, half), self.settings.learning_rate * one_cycle(step, steps))
             progress(step + 1, steps)
 
     def run_until_no_better(self, validation: tuple[Events, Events], progress: Progress) -> None:
@@ -119,14 +138,15 @@ class _Fit:
         settings, parameters = self.settings, self.stack.parameters
         sizes = len(self.source), len(self.target)
         batches = 1 if settings.batch_size == "all" else min(math.ceil(sum(sizes) / settings.batch_size), *sizes)
-        optimiser = self._optimiser(memory=0.999)
+        optimiser = Adam(parameters, self._penalties)
         best = [parameter.detach().clone() for parameter in parameters]
         lowest = torch.full((self.stack.members,), math.inf, device=self.generator.device)
         waited = torch.zeros_like(lowest)
         for epoch in range(settings.epochs):
-            for rows in zip(*(self._shuffled(size).tensor_split(batches) for size in sizes), strict=True):
-                optimiser.step(self._gradients(*rows), settings.learning_rate)
-            value = self._total_loss(*validation)
+            orders = (torch.randperm(size, generator=self.generator, device=self.generator.device) for size in sizes)
+            for rows in zip(*(order.tensor_split(batches) for order in orders), strict=True):
+                optimiser.step(self._shared_gradients(*rows), settings.learning_rate)
+            value = _total_loss(self.stack, *validation, self.loss)
             better = (value < lowest) & (waited < settings.patience)
             lowest, waited = torch.where(better, value, lowest), torch.where(better, 0, waited + 1)
             for kept, parameter in zip(best, parameters, strict=True):
@@ -140,26 +160,24 @@ class _Fit:
 
     @torch.no_grad()
     def solve_last_layer(self) -> None:
-        """Newton steps on the output weights, the linear term and the bias, which the output is linear in."""
+        """A Newton step on the output weights, the bias and the linear term, which the output is linear in."""
         stack = self.stack
-        parts = [stack.weights[-1][:, 0], stack.biases[-1][:, 0], *([] if stack.linear is None else [stack.linear])]
-        widths = [part.shape[1] for part in parts]
-        ridge = torch.cat(
-            [
-                torch.full_like(part[0], value / self.size)
-                for part, value in zip(parts, (RIDGE, 0, LINEAR), strict=False)
-            ]
-        )
-        for _ in range(2):
-            slope, curvature = self._slope_and_curvature()
-            slope += ridge * torch.cat(parts, dim=1)
-            step = torch.linalg.solve(curvature + torch.diag(ridge), slope)
-            for part, change in zip(parts, step.split(widths, dim=1), strict=True):
-                part -= change
+        parts = [part[:, 0] for part in (stack.weights[-1], stack.biases[-1], stack.linear) if part is not None]
+        penalties = self.penalty[:, 0], 0, LINEAR_PENALTY
+        ridge = torch.cat([torch.ones_like(a) * b / self.size for a, b in zip(parts, penalties, strict=False)], dim=1)
+        values = torch.cat(parts, dim=1)
+        slope, curvature = ridge * values, torch.diag_embed(ridge + 1e-5)
+        for basis, pull in self._last_layer_terms():
+            slope += (pull @ basis.mT)[:, 0]
+            # For any valid pair (phi, psi), half the slope's size has the same expectation as the second derivative.
+            curvature.baddbmm_(basis * pull.abs(), basis.mT, alpha=0.5)
+        values -= torch.linalg.solve(curvature, slope)
+        for part, value in zip(parts, values.split([part.shape[1] for part in parts], dim=1), strict=True):
+            part.copy_(value)
 
-    def _slope_and_curvature(self) -> tuple[Tensor, Tensor]:
+    def _last_layer_terms(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """For blocks of events: what the last layer multiplies, (members, terms, events), and d loss / d output."""
         stack = self.stack
-        slope, curvature = 0, 0
         for events in (self.source, self.target):
             for rows in blocks(stack, len(events)):
                 x = events.x[rows].T
@@ -167,45 +185,28 @@ class _Fit:
                 u = stack.output(x, hidden).requires_grad_()
                 with torch.enable_grad():
                     value = self.loss(u, events.shares(rows), u.shape[1] if events is self.source else 0).sum()
-                pull = torch.autograd.grad(value, u)[0][:, None]
                 shared = torch.cat([torch.ones_like(x[:1]), *([] if stack.linear is None else [x])])
                 basis = torch.cat([hidden, shared.expand(stack.members, -1, -1)], dim=1)
-                slope += (basis @ pull.mT)[..., 0]
-                curvature += (basis * (pull.abs() / 2)) @ basis.mT
-        return slope, curvature
+                yield basis, torch.autograd.grad(value, u)[0].contiguous()[:, None]
 
-    def _optimiser(self, *, memory: float) -> Adam:
-        stack = self.stack
-        penalties = [self.settings.penalty * PENALTY / self.size**POWER] * len(stack.weights) + [0.0] * len(
-            stack.biases
-        )
-        return Adam(stack.parameters, penalties + ([] if stack.linear is None else [LINEAR / self.size]), memory=memory)
+    @property
+    def _penalties(self) -> list[float | Tensor]:
+        """For each of the stack's parameters. They are Gaussian priors, so they fall as 1 / size."""
+        layers, linear = len(self.stack.weights), [] if self.stack.linear is None else [LINEAR_PENALTY / self.size]
+        return [*[self.penalty / self.size] * layers, *[0.0] * layers, *linear]
 
-    def _shuffled(self, size: int) -> Tensor:
-        return torch.randperm(size, generator=self.generator, device=self.generator.device)
-
-    def _endless(self, size: int, batch: int) -> Iterator[Tensor]:
-        while True:
-            yield from self._shuffled(size).tensor_split(max(size // batch, 1))
-
-    def _gradients(self, source_rows: Tensor, target_rows: Tensor) -> list[Tensor]:
-        """Of the loss over both samples, as these rows estimate it."""
+    def _shared_gradients(self, source_rows: Tensor, target_rows: Tensor) -> list[Tensor]:
+        """From rows that all members share, each weighting them by its own counts."""
         drawn = (self.source, source_rows), (self.target, target_rows)
         x = torch.cat([events.x[rows] for events, rows in drawn]).T
         shares = torch.cat([events.shares(rows) * (len(events) / len(rows)) for events, rows in drawn], dim=1)
-        total: list[Tensor] = []
-        for rows in blocks(self.stack, x.shape[1]):
-            u = self.stack(x[:, rows], dropout=self.settings.dropout, generator=self.generator)
-            sources = min(max(len(source_rows) - rows.start, 0), u.shape[1])
-            gradients = torch.autograd.grad(self.loss(u, shares[:, rows], sources).sum(), self.stack.parameters)
-            total = [a + b for a, b in zip(total, gradients, strict=True)] if total else list(gradients)
-        return total
+        return self._gradients(x, shares, len(source_rows))
 
-    @torch.no_grad()
-    def _total_loss(self, source: Events, target: Events) -> Tensor:
-        total = torch.zeros_like(source.totals)
-        for events in (source, target):
-            for rows in blocks(self.stack, len(events)):
-                u = self.stack(events.x[rows].T)
-                total += self.loss(u, events.shares(rows), u.shape[1] if events is source else 0)
+    def _gradients(self, x: Tensor, shares: Tensor, sources: int) -> list[Tensor]:
+        total: list[Tensor] = []
+        for rows in blocks(self.stack, shares.shape[1]):
+            u = self.stack(x[..., rows], dropout=self.settings.dropout, generator=self.generator)
+            value = self.loss(u, shares[:, rows], min(max(sources - rows.start, 0), u.shape[1])).sum()
+            gradients = torch.autograd.grad(value, self.stack.parameters)
+            total = [a + b for a, b in zip(total, gradients, strict=True)] if total else list(gradients)
         return total

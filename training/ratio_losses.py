@@ -35,7 +35,7 @@ class Loss:
     """Whether any event has a negative weight."""
 
     def __call__(self, u: Tensor, weights: Tensor, sources: int) -> Tensor:
-        """Each member's weighted sum. `u` and `weights` are (members, events), with the `sources` source events first."""
+        """Each member's weighted sum. `u` and `weights` are (members, events), the `sources` source events first."""
         # The limit does not stop the gradient, or a member that overshoots would never come back.
         u = u + (u.clamp(-LOG_RATIO_LIMIT, LOG_RATIO_LIMIT) - u).detach()
         if self.signed:

@@ -19,6 +19,7 @@ _PAPERS: dict[str, Any] = {
     "validation_share": 0.2,
     "penalty": 0.0,
     "refit": False,
+    "out_of_bag_yield": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -39,7 +40,7 @@ class RatioSettings(Settings):
     """The width of each hidden layer."""
     activation: Literal["silu", "relu"] = "silu"
     scaling: Literal["quantile", "standard"] = "quantile"
-    """`quantile` maps each input to a normal distribution. `standard` shifts and scales it."""
+    """`standard` shifts and scales each input. `quantile` also pulls in long tails."""
     linear_term: bool = True
     """Add a term that is linear in the scaled inputs, and that `penalty` does not shrink."""
     dropout: Share = 0.0
@@ -55,13 +56,15 @@ class RatioSettings(Settings):
     """For `early_stopping`: the share of the training events that decides when to stop."""
     test_share: Share = 0.0
     """The share of events that no member is fitted to."""
-    batch_size: Annotated[int, Field(ge=16)] | Literal["all"] = 256
-    learning_rate: PositiveFloat = 0.02
+    batch_size: Annotated[int, Field(ge=16, le=65_536)] | Literal["all"] = 256
+    learning_rate: PositiveFloat = 0.03
     """Adam's rate; for `one_cycle`, its peak."""
-    penalty: NonNegativeFloat = 1.0
-    """Strength of the L2 penalty on the network. Its effect falls as the samples grow. Raise it for smoother weights."""
+    penalty: NonNegativeFloat | Literal["auto"] = "auto"
+    """The L2 penalty on the network, times the sample size. 3 is light and 50 heavy. `auto` chooses on a holdout."""
     refit: bool = True
     """After training, solve each member's last layer on all events, so that the spread holds no optimiser noise."""
+    out_of_bag_yield: bool = True
+    """Scale `weights` so that they give the target yield on events that a member has not seen, not on those it has."""
 
     @model_validator(mode="before")
     @classmethod
@@ -72,4 +75,6 @@ class RatioSettings(Settings):
     def _can_stop(self) -> Self:
         if self.schedule == "early_stopping" and self.validation_share == 0:
             raise ValueError("`schedule: early_stopping` needs a `validation_share` above 0")
+        if self.schedule == "one_cycle" and self.batch_size == "all":
+            raise ValueError("`batch_size: all` needs `schedule: early_stopping`")
         return self

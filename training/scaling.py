@@ -34,24 +34,35 @@ class Scaling:
 
     @classmethod
     def quantile(cls, x: Array) -> Self:
-        """Close to a unit normal distribution, and constant beyond the range of `x`, so that weights stay bounded."""
+        """Zero mean and unit variance, with long tails pulled in to those of a normal distribution.
+
+        It is constant beyond the range of `x`, so that weights stay bounded.
+        """
+        some = np.vstack([x[:: -(-len(x) // _ROWS)], x.min(axis=0), x.max(axis=0)])
         low, high, slope = np.zeros((3, len(_LEVELS) + 1, x.shape[1]), np.float32)
-        offset = np.zeros(x.shape[1], np.float32)
-        for feature, column in enumerate(x.T):
-            values = np.sort(np.r_[column[:: -(-len(x) // _ROWS)], column.min(), column.max()])
-            knots = np.unique(np.quantile(values, [0, *_LEVELS, 1], method="nearest"))
-            # Tied values, as in a count, share their middle rank.
-            scores = ndtri(
-                (values.searchsorted(knots, "left") + values.searchsorted(knots, "right")) / (2 * len(values))
-            )
-            ramps = slice(len(knots) - 1)
-            low[ramps, feature], high[ramps, feature] = knots[:-1], knots[1:]
-            slope[ramps, feature] = np.diff(scores) / np.maximum(np.diff(knots), 1e-30)
-            offset[feature] = scores[0]
-        return cls(low, high, low, slope, offset)
+        for feature, column in enumerate(some.T):
+            knots, slopes = _ramps(np.sort(column))
+            ramps = slice(len(slopes))
+            low[ramps, feature], high[ramps, feature], slope[ramps, feature] = knots[:-1], knots[1:], slopes
+        raw = cls(low, high, low, slope, np.zeros(x.shape[1], np.float32))(some)
+        width = np.maximum(raw.std(axis=0, dtype=np.float64), 0.3).astype(np.float32)  # a rare flag stays of order one
+        return cls(low, high, low, slope / width, -raw.mean(axis=0, dtype=np.float64).astype(np.float32) / width)
 
     def __call__(self, x: Array) -> Array:
         scaled = np.tile(self.offset, (len(x), 1))
         for low, high, origin, slope in zip(self.low, self.high, self.origin, self.slope, strict=True):
             scaled += slope * (x.clip(low, high) - origin)
         return scaled
+
+
+def _ramps(values: Array) -> tuple[Array, Array]:
+    """Knots, and the slopes between them, that take sorted `values` towards a normal distribution."""
+    knots = np.unique(np.quantile(values, [0, *_LEVELS, 1], method="nearest"))
+    if len(knots) == 1:
+        return knots, knots[:0]
+    below, up_to = values.searchsorted(knots, "left"), values.searchsorted(knots, "right")
+    scores = ndtri((below + up_to) / (2 * len(values)))  # tied values, as in a count, share their middle rank
+    slopes = np.diff(scores) / np.maximum(np.diff(knots), 1e-30)
+    # A sharp edge, such as a cut, is not stretched into a tail: that would put a kink into a smooth ratio.
+    typical = np.quantile(slopes, 0.5, weights=below[1:] - up_to[:-1] + 1, method="inverted_cdf")
+    return knots, np.minimum(slopes, typical)

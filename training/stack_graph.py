@@ -54,4 +54,4 @@ def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
         groups = stack.members if layer else 1
         state = graph.add("Conv", state, weight.flatten(0, 1)[..., None], bias.flatten(), group=groups)
     output = graph.add("Squeeze", state, np.array([0]))
-    return output if stack.linear is None else graph.add("Gemm", stack.linear, x, output)
+    return output if stack.linear is None else graph.add("Gemm", stack.linear[:, 0], x, output)

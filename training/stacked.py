@@ -22,7 +22,7 @@ class Stack:
     biases: list[Tensor]
     """For each layer, (members, outputs, 1)."""
     linear: Tensor | None
-    """(members, features): a term from the inputs straight to the output."""
+    """(members, 1, features): a term from the inputs straight to the output."""
     activation: Activation
 
     @classmethod
@@ -35,18 +35,22 @@ class Stack:
         linear_term: bool,
         generator: torch.Generator,
     ) -> Self:
-        """`widths` are those of the input and the hidden layers. Weights are Glorot uniform, as in Keras."""
+        """`widths` are those of the input and the hidden layers. ReLU networks start as in Keras: Glorot uniform."""
 
         def uniform(*shape: int, bound: float) -> Tensor:
             draws = torch.rand(members, *shape, generator=generator, device=generator.device)
             return (bound * (2 * draws - 1)).requires_grad_()
 
         layers = list(pairwise([*widths, 1]))
-        weights = [uniform(outputs, inputs, bound=math.sqrt(6 / (inputs + outputs))) for inputs, outputs in layers]
-        biases = [uniform(outputs, 1, bound=0) for _, outputs in layers]
-        if linear_term:
-            weights[-1].data *= 0.1  # start as the linear model
-        return cls(weights, biases, uniform(widths[0], bound=0) if linear_term else None, activation)
+        if activation == "relu":
+            weights = [uniform(outputs, inputs, bound=math.sqrt(6 / (inputs + outputs))) for inputs, outputs in layers]
+            biases = [uniform(outputs, 1, bound=0) for _, outputs in layers]
+        else:
+            # SiLU is nearly linear around zero, so units start spread out, and the output starts small.
+            weights = [uniform(outputs, inputs, bound=math.sqrt(6 / inputs)) for inputs, outputs in layers[:-1]]
+            weights.append(uniform(1, widths[-1], bound=0.2 / math.sqrt(widths[-1])))
+            biases = [*(uniform(outputs, 1, bound=1) for outputs in widths[1:]), uniform(1, 1, bound=0)]
+        return cls(weights, biases, uniform(1, widths[0], bound=0) if linear_term else None, activation)
 
     @property
     def members(self) -> int:
@@ -57,47 +61,75 @@ class Stack:
         return [*self.weights, *self.biases, *([] if self.linear is None else [self.linear])]
 
     def hidden(self, x: Tensor, *, dropout: float = 0, generator: torch.Generator | None = None) -> Tensor:
-        """The last hidden layer, (members, width, events), of `x`, (features, events)."""
+        """The last hidden layer, (members, width, events). `x` is (features, events), or one such for each member."""
         activate = functional.silu if self.activation == "silu" else functional.relu
-        first = torch.addmm(self.biases[0].flatten(0, 1), self.weights[0].flatten(0, 1), x)
-        state = activate(first).unflatten(0, (self.members, -1))
-        for weight, bias in zip(self.weights[1:-1], self.biases[1:-1], strict=True):
-            if dropout:
-                state = (
-                    state * (torch.rand(state.shape, generator=generator, device=x.device) >= dropout) / (1 - dropout)
-                )
-            state = activate(torch.baddbmm(bias, weight, state))
+        state = x
+        for layer, (weight, bias) in enumerate(zip(self.weights[:-1], self.biases, strict=False)):
+            if layer and dropout:
+                kept = torch.rand(state.shape, generator=generator, device=x.device) >= dropout
+                state = state * kept / (1 - dropout)
+            state = activate(_times(weight, state).add_(bias))
         return state
 
     def output(self, x: Tensor, hidden: Tensor) -> Tensor:
         """(members, events)"""
-        output = torch.baddbmm(self.biases[-1], self.weights[-1], hidden).squeeze(1)
-        return output if self.linear is None else torch.addmm(output, self.linear, x)
+        output = _times(self.weights[-1], hidden) + self.biases[-1]
+        return (output if self.linear is None else output + _times(self.linear, x)).squeeze(1)
 
     def __call__(self, x: Tensor, *, dropout: float = 0, generator: torch.Generator | None = None) -> Tensor:
         return self.output(x, self.hidden(x, dropout=dropout, generator=generator))
 
 
-class Adam:
-    """Adam with an L2 penalty for each tensor. torch's own loads its compiler, which takes longer than a small fit."""
+def _times(weight: Tensor, x: Tensor) -> Tensor:
+    """Inputs that all members share take one large product in place of many small ones."""
+    return torch.bmm(weight, x) if x.ndim == 3 else (weight.flatten(0, 1) @ x).unflatten(0, weight.shape[:2])
 
-    def __init__(self, parameters: list[Tensor], penalties: Sequence[float], *, memory: float = 0.999) -> None:
-        self.parameters, self.penalties, self.memory, self.steps = parameters, penalties, memory, 0
+
+class Adam:
+    """Adam with an L2 penalty for each tensor. torch's own loads its compiler, which takes longer than a small fit.
+
+    The first `orthogonalised` tensors, stacks of matrices, move along their orthogonalised momentum instead, as in the
+    Muon optimiser. That learns weak directions as fast as strong ones.
+    """
+
+    def __init__(
+        self,
+        parameters: list[Tensor],
+        penalties: Sequence[float | Tensor],
+        *,
+        memory: float = 0.999,
+        orthogonalised: int = 0,
+    ) -> None:
+        self.parameters, self.penalties, self.memory = parameters, penalties, memory
+        self.orthogonalised, self.steps = orthogonalised, 0
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
         self.steps += 1
-        rate *= math.sqrt(1 - self.memory**self.steps) / (1 - 0.9**self.steps)
-        for parameter, gradient, penalty, mean, square in zip(
-            self.parameters, gradients, self.penalties, self.means, self.squares, strict=True
+        unbiased_rate = rate * math.sqrt(1 - self.memory**self.steps) / (1 - 0.9**self.steps)
+        for k, (parameter, gradient, penalty, mean, square) in enumerate(
+            zip(self.parameters, gradients, self.penalties, self.means, self.squares, strict=True)
         ):
-            if penalty:
-                gradient = gradient.add(parameter, alpha=penalty)
+            gradient = gradient + penalty * parameter
             mean.lerp_(gradient, 0.1)
-            square.mul_(self.memory).addcmul_(gradient, gradient, value=1 - self.memory)
-            parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate)
+            if k < self.orthogonalised:
+                parameter.sub_(_orthogonalised(mean), alpha=rate)
+            else:
+                square.mul_(self.memory).addcmul_(gradient, gradient, value=1 - self.memory)
+                parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-unbiased_rate)
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Newton-Schulz steps that bring each matrix's singular values close to 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(4):
+        gram = torch.bmm(x, x.mT)
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
 
 
 def one_cycle(step: int, steps: int) -> float:

@@ -5,7 +5,8 @@ import torch
 from scipy.special import ndtr
 
 from ..core.arrays import Array
-from .ratio_fit import Events, fit_stack
+from .ratio_events import Events
+from .ratio_fit import fit_stack
 from .ratio_losses import make_loss
 from .ratio_settings import RatioSettings
 
@@ -30,11 +31,10 @@ def two_sample_test(
     classifiers = fit_stack(
         training[0],
         training[1],
-        None,
         loss=make_loss("logistic", signed=bool(min(source.weights.min(), target.weights.min()) < 0)),
-        settings=RatioSettings(refit=False),
+        penalty=8,
+        settings=RatioSettings(refit=False, steps=min(150 + len(training[1]) // 15, 800)),
         generator=generator,
-        progress=lambda done, steps: None,
     )
     with torch.no_grad():
         scores = [classifiers(events.x.T).cpu().numpy() for events in testing]

@@ -79,7 +79,7 @@ def pairing_examples(survivors: Survivors) -> Columns:
 
 
 def _matched_parents(events: ak.Array, jets: Jets, radius: float) -> Array:
-    """For each chosen jet, (4, events), the GenPart index of its Higgs boson, or -1. A b quark takes its nearest jet."""
+    """The GenPart index of each chosen jet's Higgs boson, or -1. A b quark takes its nearest jet. (4, events)"""
     pdg_id, mother, eta, phi = (values(events, name) for name in GEN_PART)
     starts = offsets(events, GEN_PART[0])
     entry = np.repeat(np.arange(len(events)), np.diff(starts))
