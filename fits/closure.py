@@ -60,10 +60,10 @@ def compare(prediction: Prediction, *, floating: bool = False) -> Comparison:
         return Comparison(expected, np.sqrt(np.diag(own)), covariance, 0.0, 0, None)
     residual = prediction.observed - expected
     weighted = np.linalg.solve(covariance, residual)
-    chi2 = residual @ weighted
+    chi2 = float(residual @ weighted)
     if floating:
-        chi2 -= (nominal @ weighted) ** 2 / (nominal @ np.linalg.solve(covariance, nominal))
-    chi2 = max(float(chi2), 0.0)
+        chi2 -= float((nominal @ weighted) ** 2 / (nominal @ np.linalg.solve(covariance, nominal)))
+    chi2 = max(chi2, 0.0)
     return Comparison(expected, np.sqrt(np.diag(own)), covariance, chi2, ndof, float(chdtrc(ndof, chi2)))
 
 

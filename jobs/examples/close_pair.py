@@ -9,6 +9,7 @@ import awkward as ak
 import numpy as np
 
 from demitasse.jobs import Regions, ResonanceJob, ReweightedSearch, Variable, selected
+from demitasse.processors.selection import Selected
 
 
 class ClosePairJob(ResonanceJob):
@@ -16,7 +17,7 @@ class ClosePairJob(ResonanceJob):
     """Of Jet_btagDeepFlavB. Every field becomes a key of the job file."""
 
 
-def select(events, working_point):
+def select(events: ak.Array, working_point: float) -> Selected:
     jets = events.Jet[(events.Jet.pt > 40) & (abs(events.Jet.eta) < 2.5)]
     jets = jets[ak.argsort(jets.pt, ascending=False)]
     four = ak.mask(jets, ak.num(jets) >= 4)[:, :4]

@@ -55,7 +55,7 @@ def _answer(result: SearchResult) -> list[str]:
 
 def _limit_sentence(result: SearchResult, point: PointResult) -> str:
     if point.inference.limit is None:
-        return f"{point.name} has no limit. {' '.join(point.inference.failures[:1])}"
+        return f"{point.name}: {' '.join(point.inference.failures[:1])}"
     limit, significance = point.inference.limit.scaled(point.scale), point.inference.significance
     what = "cross section x branching fraction" if result.in_pb else "the signal"
     sentence = (

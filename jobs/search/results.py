@@ -137,7 +137,7 @@ def _fit_point(background: Background, name: str, datasets: list[str], slices_of
         model, templates = build_model(background, slices, datasets)
         factor = _convenient_factor(model)
     except FitError as error:
-        return PointResult(name, parameters, datasets, slices, inference.Inference(failures=(str(error),)))
+        return PointResult(name, parameters, datasets, slices, inference.Inference(failures=(f"No limit. {error}",)))
     scale = factor * (_cross_section(job, datasets) if in_pb else 1)
     meaning = f"a cross section x branching fraction of {scale:g} pb" if in_pb else f"{scale:g} times the sample"
     notes = (f"Signal {name}: a signal strength of 1 is {meaning}.", *model.notes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Columns
 from ...core.errors import TrainingError
 from ...models.model import Model
 from ...processors.reweighting.fill import require_size
@@ -51,7 +52,7 @@ def _train(
     from ...training.density_ratio import fit_density_ratio
 
     job, regions = context.job, sample.layout.regions
-    batches = []
+    batches: list[Columns] = []
     for dataset in datasets:
         # What is simulated is not for the networks to predict: it is subtracted from source and target alike.
         factor = 1.0 if job.datasets[dataset].is_data else -run.scales[dataset]

@@ -30,7 +30,7 @@ def _members(filled: Filled, name: str) -> Array:
     """(members, slices, bins). Where members were filled without slices, each slice has its share of every member."""
     members, mean = np.moveaxis(filled.histograms[f"{name}_members"].values(), -1, 0), counts(filled, name).values
     if members.ndim == 3:
-        return members
+        return np.asarray(members)
     total = mean.sum(axis=0)
     spread: Array = members[:, None, :] * np.divide(mean, total, out=np.zeros_like(mean), where=total != 0)
     return spread
