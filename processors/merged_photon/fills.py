@@ -120,6 +120,7 @@ class ValidationFill(_MassFill):
 
     truth: Truth
     massless_below: float
+    trained_up_to: float
     mass_range: tuple[float, float]
     pt_ranges: tuple[float, ...]
 
@@ -152,8 +153,10 @@ class ValidationFill(_MassFill):
         if estimate.uncertainty is not None:
             widths = axis.Regular(1000, 0, span, name="uncertainty", label="Predicted uncertainty [GeV]")
             uncertainty = widths, estimate.uncertainty
-            histograms["uncertainty"] = of(used, uncertainty)
-            histograms["uncertainty_covers"] = of(used & (error <= estimate.uncertainty), uncertainty)
+            # The interval holds for the masses of the training. A tighter cut on the truth would remove misses.
+            trained = measured & (truth["mass"] <= self.trained_up_to)
+            histograms["uncertainty"] = of(trained, uncertainty)
+            histograms["uncertainty_covers"] = of(trained & (error <= estimate.uncertainty), uncertainty)
         return histograms
 
 

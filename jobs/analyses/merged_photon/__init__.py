@@ -46,6 +46,7 @@ ANALYSIS = Analysis(
     fit=_fit,
     outputs=_outputs,
     report=_report,
+    notices=stages.cuts_left_out,
     builtin_models=BUNDLED / "merged_photon",
     starter=STARTER,
     demo=demo,

@@ -18,7 +18,7 @@ from ....fits.merged_photon.templates import Shifts, Templates, templates
 from ....fits.merged_photon.validation import Accuracy, Validation, accuracy, validate
 from ....processors.merged_photon.cuts import BARREL_END
 from .job import THREE_BY_THREE, MergedPhotonJob
-from .stages import PhotonContext
+from .stages import PhotonContext, trained_up_to
 
 UNCALIBRATED = "uncalibrated"
 
@@ -72,7 +72,7 @@ def fit(context: PhotonContext, filled: Mapping[str, Filled]) -> Results:
         algorithm: validate(
             _summed(found[algorithm] for found in with_truth.values()),
             mass_range=job.mass_range,
-            trained_up_to=job.regressor.max_mass,
+            trained_up_to=trained_up_to(context),
         )
         for algorithm in (job.algorithms_for("validation") if with_truth else ())
     }

@@ -31,7 +31,7 @@ def _shared_branches(context: PhotonContext, name: str) -> frozenset[str]:
     return frozenset.intersection(*(context.branches[peer] for peer in peers))
 
 
-def cut_roles(job: MergedPhotonJob, name: str) -> tuple[str, ...]:
+def _cut_roles(job: MergedPhotonJob, name: str) -> tuple[str, ...]:
     """The fields of `Branches` that the dataset's cuts read."""
     cuts: tuple[PhotonCuts, tuple[str, ...]] = {
         "diphoton": (job.diphoton.photon, selections.DiphotonSelection.extra_roles),
@@ -43,7 +43,7 @@ def cut_roles(job: MergedPhotonJob, name: str) -> tuple[str, ...]:
 
 def selection(context: PhotonContext, name: str) -> selections.PhotonSelection:
     job, dataset = context.job, context.job.datasets[name]
-    branches = job.branches.chosen(cut_roles(job, name), _shared_branches(context, name))
+    branches = job.branches.chosen(_cut_roles(job, name), _shared_branches(context, name))
     if dataset.sample == "diphoton":
         return selections.DiphotonSelection(branches, job.diphoton)
     if dataset.sample == "dielectron":
@@ -60,6 +60,22 @@ def selection(context: PhotonContext, name: str) -> selections.PhotonSelection:
             "give the dataset a `mass` (0 for single photons)."
         )
     return selections.SinglesSelection(branches | truth, job.candidates)
+
+
+def cuts_left_out(context: PhotonContext) -> list[str]:
+    """A sentence for each cut whose branch is missing, unless the job says that there is none."""
+    job, missing = context.job, dict[str, list[str]]()
+    for name in job.datasets:
+        read = selection(context, name).branches
+        for role in _cut_roles(job, name):
+            # Without the last two, the acceptance is still applied, on `eta`.
+            if role not in (*read, "supercluster_eta", "in_barrel") and getattr(job.branches, role):
+                missing.setdefault(role, []).append(name)
+    return [
+        f"No cut is made on `branches.{role}` in {', '.join(names)}: not all their files have "
+        f"{' or '.join(getattr(job.branches, role))}."
+        for role, names in missing.items()
+    ]
 
 
 def _inputs(context: PhotonContext, name: str) -> Inputs:
@@ -148,6 +164,14 @@ def _train(context: PhotonContext, run: TrainingRun, *, settings: Training, rang
     return train.train_regressor(batches, settings, **options)
 
 
+def trained_up_to(context: PhotonContext) -> float:
+    """The heaviest mass, in GeV, that the job's first network saw."""
+    stated = (
+        context.models[name].card.training.get("max_mass") for name in context.job.compared if name in context.models
+    )
+    return next((mass for mass in stated if isinstance(mass, float)), context.job.regressor.max_mass)
+
+
 def _algorithm(context: PhotonContext, name: str) -> Algorithm:
     job = context.job
     if name == THREE_BY_THREE:
@@ -164,8 +188,8 @@ def fill(context: PhotonContext, name: str) -> Fill:
     algorithms = {safe_name(one): _algorithm(context, one) for one in job.algorithms_for(dataset.sample)}
     regression = fills.Regression(chosen, _inputs(context, name), algorithms, job.mass_axis)
     if dataset.sample == "validation":
-        massless = job.regressor.continuation.massless_below
-        return fills.ValidationFill(regression, Truth(dataset.mass), massless, job.mass_range, job.pt_ranges)
+        masses = job.regressor.continuation.massless_below, trained_up_to(context)
+        return fills.ValidationFill(regression, Truth(dataset.mass), *masses, job.mass_range, job.pt_ranges)
     if dataset.sample == "dielectron":
         return fills.ProbeFill(regression, job.calibration.eta_boundaries)
     if dataset.sample == "signal":

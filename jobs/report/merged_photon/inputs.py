@@ -8,16 +8,15 @@ import numpy as np
 from hist import Hist
 from matplotlib.figure import Figure
 
+from ....fits.merged_photon.spectrum import Spectrum
 from ....models.card import Card
 from ...analyses.merged_photon.results import Results
-from ...analyses.merged_photon.stages import PhotonContext, cut_roles, selection
+from ...analyses.merged_photon.stages import PhotonContext, cuts_left_out
 from ..content import Check, Findings, Plot, Section, Table
-from ..style import BLUE, GREY, panels
-from .drawing import algorithm_label, percent
+from ..style import BLUE, panels
+from .drawing import algorithm_label, band, percent
 
 MAX_OUTSIDE = 0.1
-_HARMLESS = ("supercluster_eta", "in_barrel")
-"""Without these branches the acceptance is still applied, on `eta`."""
 
 
 def findings(context: PhotonContext, results: Results) -> Findings:
@@ -42,7 +41,9 @@ def findings(context: PhotonContext, results: Results) -> Findings:
     if not any(dataset.sample != "training" for dataset in context.job.datasets.values()):
         errors = ", ".join(f"{algorithm_label(name)} {_held_out(card)}" for name, card in cards.items())
         answer.append(f"Mean absolute error in MeV on the decays held out of training: {errors or 'no network'}.")
-    checks = [*_extrapolation(context, results.outside), _cuts(context)]
+    left_out = " ".join(cuts_left_out(context))
+    cuts = Check("All cuts applied", not left_out, left_out or "The files have a branch for every cut.")
+    checks = [*_extrapolation(context, results.outside), cuts]
     return Findings(answer, checks, [Section("Networks", tables=tables, plots=plots)] if tables or plots else [])
 
 
@@ -84,25 +85,11 @@ def _extrapolation(context: PhotonContext, outside: Mapping[str, Mapping[str, tu
         yield Check(title, shares[worst] <= MAX_OUTSIDE, f"{detail}; {100 * MAX_OUTSIDE:g} % is allowed.")
 
 
-def _cuts(context: PhotonContext) -> Check:
-    job, missing = context.job, dict[str, list[str]]()
-    for name in job.datasets:
-        read = selection(context, name).branches
-        for role in cut_roles(job, name):
-            if role not in read and role not in _HARMLESS and getattr(job.branches, role):
-                missing.setdefault(" or ".join(getattr(job.branches, role)), []).append(name)
-    if not missing:
-        return Check("All cuts applied", True, "The files have a branch for every cut.")
-    lacking = "; ".join(f"{branches} ({', '.join(names)})" for branches, names in missing.items())
-    return Check("All cuts applied", False, f"No cut is made on these, which some files lack: {lacking}.")
-
-
 def _training(truth: Hist) -> Figure:
     figure, all_axes = panels(2)
     for index, axes in enumerate(all_axes):
-        counts, axis = truth.project(index).values(), truth.axes[index]
-        axes.stairs(counts, axis.edges, color=BLUE, lw=1.3)
-        axes.stairs(counts + np.sqrt(counts), axis.edges, baseline=counts - np.sqrt(counts), fill=True, color=GREY)
-        last = max(np.flatnonzero(counts), default=len(counts) - 1)
+        counts, axis = Spectrum.of(truth.project(index)), truth.axes[index]
+        band(axes, counts, colour=BLUE)
+        last = max(np.flatnonzero(counts.values), default=len(axis) - 1)
         axes.set(xlabel=axis.label, ylabel="Candidates", xlim=(0, 1.1 * axis.edges[last + 1]), ylim=(0, None))
     return figure

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ....fits.merged_photon.peaks import NOT_CONVERGED, NoFit, Peak
 from ....fits.merged_photon.spectrum import Spectrum
-from ....fits.merged_photon.stability import Stability, Trend, Variation
+from ....fits.merged_photon.stability import Trend, Variation
 from ...analyses.merged_photon.job import MergedPhotonJob
 from ...analyses.merged_photon.results import Mesons, Results
 from ..content import Check, Findings, Plot, Section, Table
@@ -149,7 +149,9 @@ def _stability(job: MergedPhotonJob, group: str, algorithms: Mapping[str, Mesons
     ]
     if isinstance(first.peaks["pi0"].inclusive, Peak):
         caption = f"{label}: the π0 peak in each slice, relative to the best constant. The bands are the tolerances."
-        plots.append(Plot(f"stability_{group}", caption, partial(_trends, first, first.peaks["pi0"])))
+        plots.append(Plot(f"stability_{group}", caption, partial(_trends, first)))
+        caption = f"{label}: the π0 fit in each slice, scaled to the same height."
+        plots.append(Plot(f"slice_fits_{group}", caption, partial(_slice_fits, first, first.peaks["pi0"].inclusive)))
     text = (
         "The paper finds that the position and the width of the π0 peak vary with pileup by less than 3 % and 9 %. "
         "A quantity is stable if every slice, with its error, is within the tolerance of the best constant, and it "
@@ -201,14 +203,36 @@ def _slices(mesons: Mesons, shown: Range) -> Figure:
     return figure
 
 
-def _trends(mesons: Mesons, peak: Stability) -> Figure:
-    trends = {key: trend for key, trend in peak.trends.items() if key == "pileup" or len(trend.fits) > 1}
+def _panel_a_variable(mesons: Mesons) -> tuple[Figure, list[tuple[Axes, str, Trend]]]:
+    trends = {key: trend for key, trend in mesons.peaks["pi0"].trends.items() if key == "pileup" or len(trend.fits) > 1}
     figure, all_axes = panels(len(trends), columns=2 if len(trends) == 4 else 3)
-    for axes, (key, trend) in zip(all_axes, trends.items(), strict=True):
+    for axes, key in zip(all_axes, trends, strict=True):
+        axes.set_title(_variable(mesons, key))
+    return figure, list(zip(all_axes, trends, trends.values(), strict=True))
+
+
+def _slice_fits(mesons: Mesons, whole: Peak) -> Figure:
+    figure, cells = _panel_a_variable(mesons)
+    for axes, key, trend in cells:
+        for row, (label, fit) in enumerate(trend.fits.items()):
+            near = mesons.sliced[key][label].rebinned(whole.edges[::2])
+            height = 1.15 * near.values.max() if near.values.max() > 0 else 1
+            axes.errorbar(near.centres, row + near.values / height, near.errors / height, fmt="k.", ms=2.5, lw=0.7)
+            if isinstance(fit, Peak):
+                curve = 2 * (fit.signal + fit.background) / height
+                axes.plot((fit.edges[:-1] + fit.edges[1:]) / 2, row + curve, color=BLUE, lw=1.2)
+            axes.text(0.98, row + 0.7, literal(label), transform=axes.get_yaxis_transform(), ha="right", size=7.5)
+        axes.set(xlabel=MASS, ylabel="Candidates, offset", yticks=[], ylim=(0, len(trend.fits) + 0.1))
+    return figure
+
+
+def _trends(mesons: Mesons) -> Figure:
+    figure, cells = _panel_a_variable(mesons)
+    for axes, _, trend in cells:
         _trend(axes, trend)
-        axes.set(title=_variable(mesons, key), ylabel="Relative to the constant")
-    if all_axes[0].get_legend_handles_labels()[0]:
-        all_axes[0].legend(loc="upper center", ncols=2)
+        axes.set_ylabel("Relative to the constant")
+    if cells[0][0].get_legend_handles_labels()[0]:
+        cells[0][0].legend(loc="upper center", ncols=2)
     return figure
 
 

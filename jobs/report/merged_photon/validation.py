@@ -106,7 +106,10 @@ def _accuracy(job: MergedPhotonJob, results: Results, found: Mapping[str, Valida
         Plot("accuracy_kinematics", "Accuracy against pT and η.", partial(_curves, found, _AGAINST_KINEMATICS)),
     ]
     if coverage := {name: one.curves["coverage"] for name, one in found.items() if "coverage" in one.curves}:
-        caption = "How often the predicted 68 % interval holds the true mass, in thirds of the predicted uncertainty."
+        caption = (
+            "How often the predicted 68 % interval holds the true mass, in thirds of the predicted uncertainty, for "
+            "all masses that the network was trained on."
+        )
         plots.append(Plot("coverage", caption, partial(_coverage, coverage)))
     if WITHOUT_CONTINUATION in results.validation:
         pair = {name: results.validation[name] for name in (WITHOUT_CONTINUATION, REGRESSOR)}

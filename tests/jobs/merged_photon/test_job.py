@@ -122,7 +122,9 @@ def test_templates_are_the_signal_with_the_stored_correction(whole, files):
 def test_report_has_the_papers_figures_and_keeps_names_as_text(whole):
     plots = {path.stem for path in (whole.folder / "plots").glob("*.png")}
     assert plots >= {"spectra_1", "mesons_data", "mass_maps_data", "slices_data", "scale_and_smear_2", "heavy_decays"}
-    assert "<b>" not in (whole.folder / "report.html").read_text().replace("&lt;b&gt;", "").partition("oops")[2][:8]
+    page = (whole.folder / "report.html").read_text()
+    assert "oops$ &lt;b&gt;" in page
+    assert "oops$ <b>" not in page
     assert (
         len(json.loads((whole.folder / "summary.json").read_text())["results"]["outside_training_range"]["regressor"])
         == 6
@@ -203,6 +205,17 @@ def test_an_image_network_is_refused_without_hits(files, client, tmp_path):
         )
     settings = ANALYSIS.starter.settings([Sample("standard.root", frozenset(kept))])
     assert yaml.safe_load(settings) == {"algorithms": ["photon_nn"], "models": "builtin"}
+
+
+def test_a_cut_without_a_branch_is_left_out_of_the_whole_sample_and_named(files):
+    job = ANALYSIS.settings.model_validate(job_of(files, {"zee_data": "dielectron", "zee_mc": "dielectron"}))
+    present = frozenset(branches(files["zee_data"]))
+    assert ANALYSIS.notices(Context(job, {"zee_data": present, "zee_mc": present})) == []
+    context = Context(job, {"zee_data": present, "zee_mc": present - {"Photon_pfPhoIso03"}})
+    (notice,) = ANALYSIS.notices(context)
+    assert "zee_data, zee_mc" in notice
+    assert "Photon_pfPhoIso03" in notice
+    assert "photon_isolation" not in ANALYSIS.selection(context, "zee_data").branches
 
 
 @pytest.mark.parametrize(
