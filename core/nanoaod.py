@@ -30,7 +30,7 @@ def write_nanoaod(
 
     `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees.
     """
-    columns = _grouped(branches)
+    columns = grouped(branches)
     with uproot.recreate(target, compression=uproot.ZSTD(3)) as file:
         # uproot cannot write lists of lists, such as image crops, to a TTree.
         create = file.mkrntuple if any(_nested(array) for array in columns.values()) else file.mktree
@@ -50,7 +50,8 @@ def counters(names: Collection[str]) -> set[str]:
     return {name for name in names if name.startswith("n") and name[1:] in collections}
 
 
-def _grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:
+def grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:
+    """Flat branch names as uproot writes them: one record a collection."""
     columns: dict[str, ak.Array] = {}
     collections: dict[str, dict[str, ak.Array]] = {}
     generated = counters(branches)

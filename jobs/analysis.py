@@ -128,6 +128,8 @@ class Analysis(Generic[JobT, ResultT]):
     report: Callable[[Context[JobT], ResultT], Findings]
     blinds: bool = False
     """Whether the selection drops signal-region data unless the job says `unblind: true`."""
+    notices: Callable[[Context[JobT]], Sequence[str]] | None = None
+    """What the analysis has decided from the files, said by `check` and at the start of a run."""
     builtin_models: Path | None = None
     starter: Starter | None = None
     demo: Callable[[Path, bool], dict[str, Any]] | None = None

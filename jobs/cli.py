@@ -79,6 +79,8 @@ def check(
             print(f"  will be skipped: {lost}")
         for path, count in planned.absent_triggers.items():
             print(f"  {path} is absent from {count} of them, and counts as not fired there")
+    for notice in plan.notices:
+        print(notice)
     if plan.steps:
         print(f"{'Trains' if plan.trains else 'Uses'} {', '.join(step.model for step in plan.steps)}.")
     print(f"{job} is ready to run.")

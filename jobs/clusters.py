@@ -70,6 +70,7 @@ class Cluster(ExitStack):
     def _cluster(self) -> Any:
         settings = self._settings
         if settings.factory:
+            self.enter_context(_main_not_rerun())
             return import_object(settings.factory, self._folder, "cluster.factory")[0](**settings.options)
         if settings.kind == "gateway":
             gateway = _require("dask_gateway", "dask-gateway").Gateway(settings.address)
@@ -100,7 +101,7 @@ def batch_options(settings: ClusterSettings) -> dict[str, Any]:
 def local_client(workers: int | None = None, **options: Any) -> Iterator[Client]:
     """Worker processes on this machine, with every port on loopback."""
     defaults = {
-        "n_workers": workers or CPU_COUNT,
+        "n_workers": CPU_COUNT if workers is None else workers,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
         "dashboard_address": _LOOPBACK,

@@ -1,6 +1,7 @@
 """Submits tasks to Dask, a bounded number at a time, and hands on their results."""
 
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -113,7 +114,9 @@ class Driver:
         worker = self._opened_on.get(near) if near else None
         placement: Mapping[str, Any] = {"workers": [worker], "allow_other_workers": True} if worker else {}
         key = f"demitasse_{name}-{uuid.uuid4().hex}"
-        future: Future = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # A skim, of bounded size.
+            future: Future = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
         return future
 
     def _as_done(self, submitted: Iterable[tuple[T, Future]]) -> Iterator[tuple[T, Any]]:

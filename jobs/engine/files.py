@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, PositiveFloat
+from pydantic import BaseModel, Field, PositiveInt
 
 from ...core.errors import InputError
 from ...core.formats import VERSIONS
@@ -22,7 +22,7 @@ class Reading(Settings):
     """Further rounds over a file's replicas after a read error."""
     backoff_seconds: Annotated[float, Field(ge=0, le=600)] = 1.0
     """The wait before the first retry. It doubles each round."""
-    timeout_seconds: PositiveFloat = 60
+    timeout_seconds: PositiveInt = 60
     """For one request to a remote server."""
     skip_bad_files: bool = False
     """Go on without files that cannot be read, and list them in the summary and the report."""

@@ -143,7 +143,7 @@ def _may_pass(lost: Lost) -> bool:
 def _diagnose(url: str, error: Exception) -> Lost:
     fault: Fault = "corrupt"
     detail = " ".join(str(error).split())[:300] or type(error).__name__
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError) or "[3011]" in detail:  # XRootD's code for "not found".
         fault, detail = "missing", "the server does not give it" if is_remote(url) else "there is no such file"
     elif isinstance(error, OSError) and (error.errno or is_remote(url)):
         fault = "unreachable"

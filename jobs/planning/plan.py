@@ -54,6 +54,10 @@ class Plan:
     def trains(self) -> bool:
         return self.job.models is None and bool(self.steps)
 
+    @property
+    def notices(self) -> list[str]:
+        return list(self.analysis.notices(self.context)) if self.analysis.notices else []
+
     def key(self, stage: Affects, *parts: Any, blind_to: Sequence[str] = ()) -> str:
         """Of the job's settings and the code that shape `stage`, and of `parts`."""
         settings = shaping(self.job, stage, without=("datasets", *blind_to))

@@ -55,6 +55,8 @@ class Stages:
 
     def run(self) -> Result:
         plan, folder = self.plan, self.folder
+        for notice in plan.notices:
+            say(notice)
         key = self._key()
         if earlier := self._finished(key):
             say("Everything is up to date.")

@@ -30,6 +30,7 @@ def describe_run(
         "format_version": VERSIONS["summary"],
         "analysis": plan.job.analysis,
         "title": plan.analysis.title,
+        "notices": plan.notices,
         "trial": trial,
         "complete": not trial and not any(each["lost"] for each in datasets.values()),
         "blind": plan.analysis.blinds and not plan.job.unblind,
