@@ -94,7 +94,9 @@ def signal(events: int, *, mass: float, seed: int = 0) -> dict[str, Any]:
     one, other = decay(scalar, HIGGS_MASS, HIGGS_MASS, rng)
     bosons = np.where(kinematics.pt(one) > kinematics.pt(other), [one, other], [other, one])
     quarks = [quark for boson in bosons for quark in decay(boson, B_MASS, B_MASS, rng)]
-    jets = _reconstructed(quarks, radiation, rng, response=0.93)  # neutrinos carry off part of a b jet
+    # Neutrinos and wide-angle radiation carry off part of a b jet, which spreads signal into the VR and the CR.
+    visible = [quark * (1 - 0.6 * rng.random(events) ** 4) for quark in quarks]
+    jets = _reconstructed(visible, radiation, rng)
     tagged = rng.random(jets.pt.shape) < np.where(jets.parent >= 0, 0.8, 0.02)
 
     particles = np.stack([*bosons, *quarks], axis=2)
@@ -149,7 +151,7 @@ def _recoiling(mass: Array, radiation: Array, rng: np.random.Generator) -> Array
     return system
 
 
-def _reconstructed(partons: list[Array], radiation: Array, rng: np.random.Generator, *, response: float = 1) -> _Jets:
+def _reconstructed(partons: list[Array], radiation: Array, rng: np.random.Generator) -> _Jets:
     """Smeared jets. Of two that overlap, the first takes the momentum of the second."""
     p4 = np.concatenate([np.stack(partons, axis=1), radiation], axis=1)
     pt, eta, phi = kinematics.pt(p4), kinematics.eta(p4).astype(np.float32), kinematics.phi(p4).astype(np.float32)
@@ -158,7 +160,7 @@ def _reconstructed(partons: list[Array], radiation: Array, rng: np.random.Genera
         pt[i, overlap] += pt[j, overlap]
         pt[j, overlap] = 0
     width = np.sqrt(0.04**2 + 0.8**2 / np.maximum(pt, 10))
-    pt = (pt * response * np.exp(width * rng.standard_normal(pt.shape, np.float32))).astype(np.float32)
+    pt = (pt * np.exp(width * rng.standard_normal(pt.shape, np.float32))).astype(np.float32)
     pt[(pt < 25) | (np.abs(eta) > 4.7)] = 0
     mass = pt * (0.08 + 0.1 * rng.random(pt.shape, np.float32))
     parent = np.broadcast_to(np.array([0, 0, 1, 1] + [-1] * _EXTRA_JETS, np.int8)[:, None], pt.shape)

@@ -1,5 +1,6 @@
 """Direct estimation of the ratio of two densities, by a bootstrap ensemble of networks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,10 +98,11 @@ def fit_density_ratio(
     yield_ratio = float(targets.weights.sum() / sources.weights.sum())
     yield_ratios = (target_events.totals / source_events.totals).double().cpu().numpy()
     yield_ratios *= targets.weights.mean() / sources.weights.mean()
-    factors, optimism = _normalisation(stack, source_events)
+    cap = _cap(recipe, source_events)
+    factors, optimism = _normalisation(stack, cap, source_events)
     if recipe.out_of_bag_yield:
         yield_ratios /= optimism
-    mean, median, out_of_bag, largest = _source_weights(stack, source_events, factors * yield_ratios / yield_ratio)
+    mean, median, out_of_bag, capped = _source_weights(stack, cap, source_events, factors * yield_ratios / yield_ratio)
     reweighted = sources.weights * mean
     merit: dict[str, Any] = {
         "source_events": len(sources.x),
@@ -108,7 +110,8 @@ def fit_density_ratio(
         "penalty": penalty,
         "negative_weights": int(np.sum(sources.weights < 0) + np.sum(targets.weights < 0)),
         "largest_weight": float(mean.max()),
-        "largest_member_weight": float(largest.max()),
+        "max_ratio": cap,
+        "capped_share": float(sources.weights @ capped / reweighted.sum()),
         "effective_sample_size": _effective_size(reweighted),
     }
     if diagnostics:
@@ -127,14 +130,14 @@ def fit_density_ratio(
         training=recipe.model_dump(mode="json") | ({"loss": loss if isinstance(loss, str) else "own"} if loss else {}),
         merit=merit,
     )
-    return RatioEnsemble(with_card(ensemble_graph(stack, scaling, factors), card))
+    return RatioEnsemble(with_card(_graph(stack, scaling, cap, factors), card))
 
 
-def ensemble_graph(stack: Stack, scaling: Scaling, factors: Array) -> onnx.ModelProto:
+def _graph(stack: Stack, scaling: Scaling, cap: float, factors: Array) -> onnx.ModelProto:
     """Raw inputs, (n, features), to each member's normalised ratio, (n, members)."""
     graph = Graph(INPUT, len(scaling.offset))
-    limit = np.array(LOG_RATIO_LIMIT, np.float32)
-    log_ratio = graph.add("Clip", add_stack(graph, stack, scaling), np.array(-limit), limit)
+    limits = (np.array(limit, np.float32) for limit in (-LOG_RATIO_LIMIT, math.log(cap)))
+    log_ratio = graph.add("Clip", add_stack(graph, stack, scaling), *limits)
     graph.add("Transpose", graph.add("Mul", graph.add("Exp", log_ratio), factors.astype(np.float32)[:, None]))
     return graph.finished(OUTPUT, stack.members)
 
@@ -237,12 +240,22 @@ def _split(role: str, events: Events, keys: Array, recipe: RatioSettings, seed: 
     return parts
 
 
+def _cap(recipe: RatioSettings, source: Events) -> float:
+    """Where target events have no source events nearby, the loss drives the ratio up without limit.
+
+    At the square root of the sample size, one capped event moves a yield by no more than that yield's statistical
+    error, and the cap recedes as the sample grows.
+    """
+    cap = math.sqrt(source.effective_size) if recipe.max_ratio == "auto" else recipe.max_ratio
+    return min(cap or math.inf, math.exp(LOG_RATIO_LIMIT))
+
+
 @torch.no_grad()
-def _raw_ratio(stack: Stack, x: torch.Tensor) -> torch.Tensor:
-    return stack(x.T).clamp_(-LOG_RATIO_LIMIT, LOG_RATIO_LIMIT).exp_()
+def _raw_ratio(stack: Stack, cap: float, x: torch.Tensor) -> torch.Tensor:
+    return stack(x.T).clamp_(min=-LOG_RATIO_LIMIT).exp_().clamp_(max=cap)
 
 
-def _normalisation(stack: Stack, source: Events) -> tuple[Array, float]:
+def _normalisation(stack: Stack, cap: float, source: Events) -> tuple[Array, float]:
     """The factors with which each member's ratio averages to 1 over its own resampled source events.
 
     Also the mean of those normalised ratios over the events that a member did not see. Fitting lowers the ratio at the
@@ -250,7 +263,7 @@ def _normalisation(stack: Stack, source: Events) -> tuple[Array, float]:
     """
     means, unseen_sums, unseen_totals = torch.zeros(3, stack.members, dtype=torch.float64, device=source.x.device)
     for rows in blocks(stack, len(source)):
-        ratio = _raw_ratio(stack, source.x[rows])
+        ratio = _raw_ratio(stack, cap, source.x[rows])
         unseen = (source.counts[rows] == 0).T * source.weights[rows]
         means += (ratio * source.shares(rows)).sum(dim=1)
         unseen_sums += (ratio * unseen).sum(dim=1)
@@ -264,13 +277,15 @@ def _normalisation(stack: Stack, source: Events) -> tuple[Array, float]:
     return 1 / means.cpu().numpy(), optimism
 
 
-def _source_weights(stack: Stack, source: Events, factors: Array) -> Array:
-    """Each source event's mean, median, out-of-bag mean and largest weight over the members. Shape (4, events)."""
+def _source_weights(stack: Stack, cap: float, source: Events, factors: Array) -> Array:
+    """Each event's mean, median and out-of-bag weight, and the part of its mean that is at the cap. (4, events)"""
     summary = np.empty((4, len(source)))
     middle = [(stack.members - 1) // 2, stack.members // 2]
     for rows in blocks(stack, len(source)):
-        weights = np.multiply(_raw_ratio(stack, source.x[rows]).T.cpu().numpy(), factors, dtype=np.float32, order="C")
+        raw = _raw_ratio(stack, cap, source.x[rows]).T.cpu().numpy()
+        weights = np.multiply(raw, factors, dtype=np.float32, order="C")
+        capped = (weights * (raw >= np.float32(cap))).mean(axis=1)
         out_of_bag = out_of_bag_mean(weights, source.counts[rows].cpu().numpy())
         weights.sort(axis=1)
-        summary[:, rows] = weights.mean(axis=1), weights[:, middle].mean(axis=1), out_of_bag, weights[:, -1]
+        summary[:, rows] = weights.mean(axis=1), weights[:, middle].mean(axis=1), out_of_bag, capped
     return summary

@@ -19,6 +19,7 @@ _PAPERS: dict[str, Any] = {
     "validation_share": 0.2,
     "penalty": 0.0,
     "refit": False,
+    "max_ratio": None,
     "out_of_bag_yield": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
@@ -63,6 +64,8 @@ class RatioSettings(Settings):
     """The L2 penalty on the network, times the sample size. 3 is light and 50 heavy. `auto` chooses on a holdout."""
     refit: bool = True
     """After training, solve each member's last layer on all events, so that the spread holds no optimiser noise."""
+    max_ratio: Annotated[float, Field(gt=1)] | Literal["auto"] | None = "auto"
+    """Cap on each member's ratio, before it is normalised. `auto` is the square root of the source sample's size."""
     out_of_bag_yield: bool = True
     """Scale `weights` so that they give the target yield on events that a member has not seen, not on those it has."""
 
