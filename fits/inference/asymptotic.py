@@ -20,7 +20,10 @@ BANDS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 
 @dataclass(frozen=True)
 class Limit:
-    """Upper limits on the signal strength."""
+    """Upper limits on the signal strength.
+
+    The median is finite. A band above it, or the observed limit, is infinite where no strength would be excluded.
+    """
 
     expected: tuple[float, ...]
     """At -2, -1, 0, 1 and 2 sigma."""
@@ -46,6 +49,8 @@ def upper_limit(model: BinnedModel, *, confidence_level: float = 0.95) -> Limit:
     # One Asimov dataset serves the whole scan, and its best fit is known: the parameters that made it.
     exact = replace(null, nll=np.zeros(1))
     expected = crossings(likelihood, asimov, exact, BANDS - ndtri(alpha * ndtr(BANDS)))
+    if np.isinf(expected[2]):
+        raise unbounded()
     observed = None if model.asimov else _observed_limit(likelihood, asimov, null, alpha, float(expected[2]))
     return Limit(tuple(expected.tolist()), observed, "asymptotic", confidence_level)
 
@@ -70,8 +75,8 @@ def _observed_limit(likelihood: Likelihood, asimov: Data, null: Fits, alpha: flo
     low = high = guess
     while log_cls_over_alpha(high) > 0:
         low, high = high, 2 * high
-        if high > FARTHEST * guess:
-            raise unbounded()
+        if high > FARTHEST * likelihood.model.sensitivity:
+            return np.inf
     while log_cls_over_alpha(low) <= 0:
         low, high = low / 2, low
         if low < guess / FARTHEST:

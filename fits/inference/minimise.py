@@ -75,7 +75,7 @@ def hessian(likelihood: Likelihood, data: Data, parameters: Array) -> Array:
         for k in range(len(data))
     ]
     slopes: Array = (np.array(rows) - at.gradient[:, None, :]) / steps
-    return (slopes + slopes.transpose(0, 2, 1)) / 2
+    return np.asarray((slopes + slopes.transpose(0, 2, 1)) / 2)
 
 
 def covariance(likelihood: Likelihood, data: Data, parameters: Array, *, fixed: Array | None = None) -> Array:

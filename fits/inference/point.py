@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from ...core.errors import FitError
 from ..model import BinnedModel
 from .asymptotic import Limit, local_significance, upper_limit
-from .profile import Estimate
+from .profile import Estimate, unbounded
 from .settings import InferenceSettings
 from .signal_fit import Impact, fit_signal, nuisance_impacts
 from .toys import toy_limit
@@ -55,14 +55,19 @@ class Inference:
         }
 
 
+def _finite(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return None if value == np.inf else value
+
+
 def _limit_summary(limit: Limit | None, scale: float) -> JsonValue:
     if limit is None:
         return None
     limit = limit.scaled(scale)
     return {
         "expected": limit.median,
-        "expected_bands": list(limit.expected),
-        "observed": limit.observed,
+        "expected_bands": [_finite(value) for value in limit.expected],
+        "observed": _finite(limit.observed),
         "method": limit.method,
         "confidence_level": limit.confidence_level,
     }
@@ -96,6 +101,8 @@ def infer(
         )
     else:
         statistical = attempt("limit without systematics", lambda: upper_limit(bare, confidence_level=level))
+    if limit and limit.observed == np.inf:
+        failures.append(f"No observed limit. {unbounded()}")
     strength = None if model.asimov else attempt("best fit", lambda: fit_signal(model))
     significance = None if model.asimov else attempt("significance", lambda: local_significance(model))
     ranked = attempt("impacts", lambda: nuisance_impacts(model, injected=reference)) if impacts and limit else None

@@ -11,7 +11,7 @@ from .minimise import Fits, at_strength, minimise
 
 _PRECISION = 1e-4
 """Of a crossing, relative to its distance from the best fit."""
-FARTHEST = 1e5
+FARTHEST = 1e4
 """No limit is sought beyond this many times the model's `sensitivity`."""
 
 
@@ -57,6 +57,7 @@ def unbounded() -> FitError:
 def crossings(likelihood: Likelihood, data: Data, best: Fits, sigmas: Array) -> Array:
     """The strengths at which sqrt(2 x the profile's rise) is abs(sigmas); below the best fit for negative `sigmas`.
 
+    They are infinite where the profile levels off first, as it does for a signal of few simulated events.
     Newton steps on logarithms, where the profile is nearly a straight line for any normalisation, within a bracket.
     """
     unit = likelihood.model.sensitivity
@@ -72,10 +73,11 @@ def crossings(likelihood: Likelihood, data: Data, best: Fits, sigmas: Array) -> 
         slope = np.maximum(fits.gradient[:, STRENGTH] * offset / rise, 1e-6)
         step = np.clip(-miss / slope, -1.5, 1.5)
         settled = ((np.abs(step) < _PRECISION) & (np.abs(miss) < 0.01)) | (high - low < _PRECISION)
+        never = low > np.log(FARTHEST * unit)
+        settled |= never
         if settled.all():
-            return np.asarray(best.strength + side * np.exp(np.clip(position + step, low, high)))
-        if (low > np.log(FARTHEST * unit)).any():
-            raise unbounded()
+            distance = np.where(never, np.inf, np.exp(np.clip(position + step, low, high)))
+            return np.asarray(best.strength + side * distance)
         inside = (low <= position + step) & (position + step <= high)
         if count >= 8 and count % 2:
             # Newton steps crawl where a subtraction empties a bin and the profile turns into a wall.

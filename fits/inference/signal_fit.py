@@ -7,7 +7,7 @@ import numpy as np
 from ..model import BinnedModel
 from .likelihood import STRENGTH, Likelihood
 from .minimise import covariance, minimise
-from .profile import Estimate, best_fit, crossings
+from .profile import Estimate, best_fit, crossings, unbounded
 
 TEMPLATE_STATISTICS = "template statistics"
 
@@ -33,6 +33,8 @@ def fit_signal(model: BinnedModel) -> Estimate:
     best = best_fit(likelihood, negative_signal=True)
     value = float(best.strength[0])
     low, high = crossings(likelihood, likelihood.data, best, np.array([-1.0, 1.0])).tolist()
+    if np.isinf(high - low):
+        raise unbounded()
     return Estimate(value, high - value, value - low)
 
 

@@ -14,7 +14,8 @@ from .profile import background_only, best_fit, unbounded
 TIE = 1e-4
 """Test statistics closer than this are equal: counts are discrete, and fits have a tolerance."""
 _GRID_RATIO = 1.3
-_MAX_POINTS = 40
+_FARTHEST = 30
+"""The scan ends at this many times the asymptotic limit."""
 
 
 def usable(converged: Array) -> Array:
@@ -31,16 +32,18 @@ def toy_limit(model: BinnedModel, *, toys: int = 2000, seed: int = 0, confidence
     log_alpha = np.log(1 - confidence_level)
     first = min(guess.expected[0], guess.observed or np.inf)
     scan = {0.0: np.zeros(len(BANDS) + (not model.asimov)), first: test.log_cls(first)}
-    while (scan[strength := max(scan)] > log_alpha).any():
-        if len(scan) > _MAX_POINTS:
-            raise unbounded()
+    farthest = _FARTHEST * max(limit for limit in (guess.median, guess.observed or 0.0) if limit < np.inf)
+    while (scan[strength := max(scan)] > log_alpha).any() and strength < farthest:
         scan[strength * _GRID_RATIO] = test.log_cls(strength * _GRID_RATIO)
 
     strengths, limits = np.array(list(scan)), []
     for curve in np.array(list(scan.values())).T:
         last = np.flatnonzero(curve > log_alpha)[-1]
-        limits.append(float(np.interp(log_alpha, curve[[last + 1, last]], strengths[[last + 1, last]])))
+        around = [last + 1, last]
+        limits.append(float(np.interp(log_alpha, curve[around], strengths[around])) if last + 1 < len(scan) else np.inf)
     expected = np.maximum.accumulate(limits[: len(BANDS)])
+    if np.isinf(expected[2]):
+        raise unbounded()
     return Limit(tuple(expected.tolist()), None if model.asimov else limits[-1], "toys", confidence_level)
 
 

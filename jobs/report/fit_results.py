@@ -1,7 +1,7 @@
 """Plots, tables and checks of a background-only fit."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ def draw_spectrum(
     """A background with its band, and any data, on a (main, ratio) pair of axes. The caller adds the legend."""
     main, ratio = pair
     divisor = np.where(background > 0, background, np.nan)
-    band = {"fill": True, "color": SKY, "alpha": 0.5, "linewidth": 0}
+    band: dict[str, Any] = {"fill": True, "color": SKY, "alpha": 0.5, "linewidth": 0}
     main.stairs(background, edges, baseline=None, color=BLUE, linewidth=1.4, label="Background")
     main.stairs(background + error, edges, baseline=np.maximum(background - error, 0), label="Uncertainty", **band)
     ratio.stairs(1 + error / divisor, edges, baseline=1 - error / divisor, **band)
@@ -49,7 +49,7 @@ def draw_spectrum(
     largest, deviations = background.max(), error / divisor
     if observed is not None:
         centres, bars = (edges[1:] + edges[:-1]) / 2, poisson_errors(observed)
-        dots = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
+        dots: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
         main.errorbar(centres, observed, bars, label="Data", **dots)
         ratio.errorbar(centres, observed / divisor, bars / divisor, **dots)
         largest, deviations = max(largest, observed.max()), np.append(deviations, np.abs(observed / divisor - 1))

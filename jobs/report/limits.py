@@ -71,6 +71,10 @@ def draw_limits(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str) -> Fi
     bands = np.array([limit.expected for _, limit in shown]).T
     statistical = np.array([point.statistical_limit for point, _ in shown])
     observed = np.array([limit.observed for _, limit in shown], dtype=float)
+    values = np.vstack([bands, statistical, observed])
+    low, high = np.nanmin(values) / 1.3, values[np.isfinite(values)].max()
+    high *= max(high / low, 3) ** 0.45
+    bands = np.minimum(bands, 10 * high)  # A band without an upper end leaves the plot.
     # A single mass is drawn as a short stretch, since a band needs a width.
     x = masses if len(shown) > 1 else masses + max(0.02 * abs(masses[0]), 0.01) * np.array([-1, 1])
     wide = np.broadcast_to(np.vstack([bands, statistical]), (6, len(x)))
@@ -83,9 +87,6 @@ def draw_limits(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str) -> Fi
     if (flagged := np.array([point.flagged for point, _ in shown])).any():
         axes.plot(masses[flagged], bands[2, flagged], "x", color=VERMILION, label="Under 5 events")
 
-    values = np.vstack([bands, statistical, observed])
-    low, high = np.nanmin(values) / 1.3, np.nanmax(values)
-    high *= max(high / low, 3) ** 0.45
     axes.set(yscale="log", ylim=(low, high), xlabel=xlabel, ylabel=ylabel)
     axes.set_title(f"{100 * shown[0][1].confidence_level:g} % CL upper limits", loc="left")
     axes.margins(x=0.03 if len(shown) > 1 else 1.0)
@@ -104,7 +105,7 @@ def draw_limit_plane(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str, 
     if observed := [limit.observed for _, limit in shown if limit.observed is not None]:
         layers["Observed"] = observed
     figure, all_axes = panels(len(layers))
-    everything = np.concatenate(list(layers.values()))
+    everything = np.ma.masked_invalid(list(layers.values()))
     low, high = everything.min() / 1.3, everything.max() * 1.3
     x, y = np.array([point.masses for point, _ in shown]).T
     rims = [VERMILION if point.flagged else "black" for point, _ in shown]
@@ -133,6 +134,8 @@ def draw_limit_plane(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str, 
 
 
 def _rounded(value: float | None) -> str:
+    if value == np.inf:
+        return "unbounded"
     return "none" if value is None or np.isnan(value) else f"{float(f'{value:.3g}'):g}"
 
 

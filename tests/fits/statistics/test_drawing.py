@@ -100,3 +100,12 @@ def test_a_bump_hunt_with_empty_and_skipped_windows_is_reported():
     assert "2 to 3 (2 events)" in section.text[1]
     assert [row[3] for row in section.tables[0].rows] == ["2 to 3", "none"]
     assert [len(rendered(plot.draw())) for plot in section.plots] == [4, 2]
+
+
+def test_limits_without_an_upper_end_are_drawn_and_named(points):
+    result = points[1].inference
+    limit = replace(result.limit, expected=(*result.limit.expected[:4], np.inf), observed=np.inf)
+    both = [points[0], replace(points[1], inference=replace(result, limit=limit))]
+    assert np.isfinite(rendered(draw_limits(both, xlabel="m", ylabel="limit"))[0].get_ylim()).all()
+    assert len(rendered(draw_limit_plane(both, xlabel="x", ylabel="y", zlabel="z"))) == 4
+    assert limit_table(both, mass_labels="xy", unit="pb").rows[0].count("unbounded") == 2

@@ -194,3 +194,12 @@ def test_an_injected_signal_is_recovered_without_bias(search_model):
     (channel,) = model.channels
     injected = BinnedModel((replace(channel, observed=channel.background + 2 * channel.signal),))
     assert fit_signal(injected).value == pytest.approx(2, abs=2e-3)
+
+
+def test_a_signal_of_few_simulated_events_keeps_the_limits_that_exist():
+    """Nine events can vanish at 3 sigma. Excluding a signal after a +2 sigma fluctuation takes 3.7."""
+    samples = (Sample("s", [9.0], [9.0], signal=True), Sample("b", [1e4]))
+    result = infer(BinnedModel((Channel("c", [0, 1], samples),)))
+    assert 9 * result.limit.median == pytest.approx(196 / np.sqrt(1 - 1.96**2 / 9), rel=0.01)
+    assert np.isfinite(result.limit.expected).tolist() == [True] * 4 + [False]
+    assert json.loads(json.dumps(result.summary(), allow_nan=False))["limit"]["expected_bands"][4] is None
