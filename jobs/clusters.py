@@ -91,6 +91,7 @@ def batch_options(settings: ClusterSettings) -> dict[str, Any]:
     return {
         **defaults,
         "security": Security.temporary(),
+        "shared_temp_directory": str(Path.cwd()),  # dask-jobqueue hands the keys to workers as files.
         **given,
         "scheduler_options": {"dashboard_address": _LOOPBACK, **given.get("scheduler_options", {})},
         "worker_extra_args": ["--dashboard-address", _LOOPBACK, *given.get("worker_extra_args", [])],
@@ -152,7 +153,7 @@ def _check_worker(driver: Driver, wait_seconds: float) -> None:
             import_module("demitasse.jobs.engine.tasks").prepare_process()
         except ImportError as error:
             return found | {"demitasse": f"no working install ({error})"}
-        return found | keys.library_versions() | {"demitasse": keys.worker_code()}
+        return {**found, **keys.library_versions(), "demitasse": keys.worker_code()}
 
     if not driver.client.nthreads():
         say("Waiting for the first worker.")

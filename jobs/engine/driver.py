@@ -1,5 +1,7 @@
 """Submits tasks to Dask, a bounded number at a time, and hands on their results."""
 
+from __future__ import annotations
+
 import uuid
 import warnings
 from collections import deque
@@ -13,6 +15,7 @@ import cloudpickle
 from distributed import Client, Future, as_completed, get_worker
 
 from ...core.arrays import Columns
+from ..keys import worker_code
 from .files import EventFile, Facts, Lost, Reading, Source
 from .reading import OPEN_FILES, survey
 from .tally import Tally
@@ -63,13 +66,13 @@ class Driver:
         events = sum(file.facts.entries for each in passes for file in each.files)
         files = sum(len(each.files) for each in passes)
 
-        def submit() -> Iterator[tuple[str, Future]]:
+        def submit() -> Iterator[tuple[str, Future[Any]]]:
             for each in passes:
                 length = _segment_length(events, each.work.reading.chunk_size, threads)
                 # Large jobs are merged on the workers. Skims are not, since merging would only pile them up.
                 fan_in = 1 if each.work.skim else min(FAN_IN, max(files, events // length) // (10 * threads))
                 work = self._ship(each.work, min(files + events // length, 4 * threads * max(fan_in, 1)))
-                group: list[Future] = []
+                group: list[Future[Any]] = []
                 for file in each.files:
                     for segment in _segments(file, length, each.on_driver):
                         group.append(self._submit("process", tally_segment, work, segment, near=file.source))
@@ -102,26 +105,27 @@ class Driver:
     def _threads(self) -> int:
         return max(sum(self.client.nthreads().values()), self.expected_workers)
 
-    def _ship(self, work: Work, copies: int) -> bytes | Future:
+    def _ship(self, work: Work, copies: int) -> bytes | Future[Any]:
         """Inside each task where that is cheap, and otherwise once, in a task that Dask can redo for late workers."""
-        pickled: bytes = cloudpickle.dumps(work)
+        pickled: bytes = worker_code().encode() + b" " + cloudpickle.dumps(work)
         return pickled if len(pickled) * copies < _INLINE_BYTES else self._submit("work", bytes, pickled)
 
     def _submit(
         self, name: str, function: Callable[..., Any], *arguments: Any, near: Source | None = None, priority: int = 0
-    ) -> Future:
+    ) -> Future[Any]:
         # The worker that surveyed a file still has it open.
         worker = self._opened_on.get(near) if near else None
         placement: Mapping[str, Any] = {"workers": [worker], "allow_other_workers": True} if worker else {}
         key = f"demitasse_{name}-{uuid.uuid4().hex}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # A skim, of bounded size.
-            future: Future = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
+            future: Future[Any] = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
         return future
 
-    def _as_done(self, submitted: Iterable[tuple[T, Future]]) -> Iterator[tuple[T, Any]]:
+    def _as_done(self, submitted: Iterable[tuple[T, Future[Any]]]) -> Iterator[tuple[T, Any]]:
         """Draws on `submitted` only as results come back, so the driver's memory does not grow with the job."""
-        waiting, labels = iter(submitted), {}
+        waiting = iter(submitted)
+        labels: dict[Future[Any], T] = {}
         running = as_completed(loop=self.client.loop)
         window = count = 0
         try:

@@ -94,12 +94,12 @@ class _RNTuple(_RootTable):
         records = events.field_records
         self.paths = {}
         for index, record in enumerate(records):
-            path = [record.field_name]
+            parts = [record.field_name]
             while record.parent_field_id != index:
                 index, record = record.parent_field_id, records[record.parent_field_id]
-                path.insert(0, record.field_name)
-            named = tuple(part for part in path if part != "_0")
-            if not path[0].startswith("_collection") and len(named) <= 2:
+                parts.insert(0, record.field_name)
+            named = tuple(part for part in parts if part != "_0")
+            if not parts[0].startswith("_collection") and len(named) <= 2:
                 self.paths["_".join(named)] = named
         for path in [path for path in self.paths.values() if len(path) == 2]:
             self.paths.pop(path[0], None)

@@ -12,8 +12,9 @@ from typing import Any
 from coffea.processor import ProcessorABC
 
 from ...core.arrays import Columns
-from ...core.errors import DemitasseError
+from ...core.errors import ClusterError, DemitasseError
 from ...processors import chain  # noqa: F401  Every task needs it, so it loads when the worker starts.
+from ..keys import worker_code
 from .events import nanoevents
 from .files import EventFile, Reading, UnreadableError, WeightSum
 from .reading import read
@@ -100,8 +101,11 @@ def extract_segment(pickled: bytes, segment: Segment) -> list[Columns]:
 
 @lru_cache(maxsize=4)
 def _unpickled(pickled: bytes) -> Work:
+    code, _, content = pickled.partition(b" ")
+    if code.decode() != worker_code():
+        raise ClusterError(f"The worker on {platform.node()} has other demitasse source. Give it this environment.")
     prepare_process()
-    work: Work = pickle.loads(pickled)
+    work: Work = pickle.loads(content)
     return work
 
 

@@ -3,9 +3,30 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
 from .loading import load_analysis
 
 
+class _AsPeopleWrite(GenerateJsonSchema):
+    """An editor must not underline the short forms that a job file accepts."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        """A year is text, but is written without quotes."""
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        """One word may stand for a list."""
+        whole = super().function_before_schema(schema)
+        return {"anyOf": [whole, {"type": "string"}]} if whole.get("type") == "array" else whole
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """Or for a section, as in `pairing: learned`."""
+        whole = super().model_schema(schema)
+        return whole | {"type": ["object", "string"]} if schema["schema"]["type"] == "function-before" else whole
+
+
 def job_schema(analysis: str) -> dict[str, Any]:
-    schema = load_analysis(analysis, Path.cwd())[0].settings.model_json_schema()
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    settings = load_analysis(analysis, Path.cwd())[0].settings
+    return {"$schema": _AsPeopleWrite.schema_dialect, **settings.model_json_schema(schema_generator=_AsPeopleWrite)}

@@ -20,7 +20,7 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = COLOURS = (
 GREY = "#777777"
 COLOUR_MAP = "cividis"
 
-STYLE: dict[str, Any] = {
+STYLE: dict[Any, Any] = {
     **mplhep.style.CMS,
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.linewidth": 1.0,

@@ -14,7 +14,7 @@ from ..columns import has_branch, values
 
 
 def _block_number(run: Array, block: Array) -> Array:
-    return (run.astype(np.int64) << 32) + block.astype(np.int64)
+    return np.asarray((run.astype(np.int64) << 32) + block.astype(np.int64))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,76 @@
+"""The examples in the docs and docstrings work."""
+
+import doctest
+import re
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from demitasse.jobs.cluster_settings import ClusterSettings
+from demitasse.jobs.job_file.loading import load_job
+from demitasse.jobs.job_file.schema import job_schema
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOMS = ("core", "fits", "jobs", "models", "processors", "simulation", "training")
+
+
+def blocks(language, start=""):
+    return [
+        pytest.param(text, id=f"{page.stem}-{k}")
+        for page in PAGES
+        for k, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+        if text.startswith(start)
+    ]
+
+
+@pytest.mark.parametrize("text", blocks("yaml", "analysis:"))
+def test_a_job_file_is_valid_and_fits_the_schema(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "jobs" / "examples")
+    for name in re.findall(r"[\w/]+\.(?:json|csv|onnx)(?:\.gz)?", text):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    Path("job.yaml").write_text(text)
+    assert load_job("job.yaml").job.datasets
+    content = yaml.safe_load(text)
+    jsonschema.validate(content, job_schema(content["analysis"]))
+
+
+@pytest.mark.parametrize("text", blocks("python"))
+def test_a_script_runs(text, tmp_path):
+    (tmp_path / "example.py").write_text(text)
+    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_cluster_examples_cover_every_kind():
+    examples = yaml.safe_load_all((ROOT / "jobs" / "examples" / "clusters.yaml").read_text())
+    kinds = {ClusterSettings(**example["cluster"]).kind for example in examples}
+    assert kinds == set(ClusterSettings.model_fields["kind"].annotation.__args__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for room in ROOMS
+        for path in sorted((ROOT / room).rglob("*.py"))
+        if ">>> " in path.read_text()
+    ],
+)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(import_module(f"demitasse.{module}"))
+    assert attempted
+    assert not failed
