@@ -7,13 +7,13 @@ sample. No multijet jet of those events is scored.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
+import awkward as ak
 import numpy as np
-from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
+import uproot
 
-from demitasse.core.nanoaod import write_nanoaod
+from demitasse.jobs.engine.events import nanoevents
 from demitasse.processors.columns import offsets, values
 from demitasse.processors.selection import Survivors
 from demitasse.processors.yxh.anomaly import UntaggedJets, jet_sequences
@@ -30,18 +30,13 @@ DISCRIMINANTS = {"score": 1, "n2b1": -1, "nConstituents": -1, "pt": 1, "msoftdro
 """The sign of each is +1 where a high value counts as signal."""
 
 
-class Schema(NanoAODSchema):
-    warn_missing_crossrefs = False
+def simulated(branches):
+    return nanoevents({name: ak.Array(column) for name, column in branches.items()}, {})
 
 
 def read(path):
-    return NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=Schema, mode="virtual").events()
-
-
-def simulated(branches, folder):
-    path = Path(tempfile.mkdtemp(dir=folder)) / "events.root"
-    write_nanoaod(path, branches)
-    return read(path)
+    with uproot.open({path: "Events"}) as tree:
+        return simulated(tree.arrays(filter_name="/^[^n]/", how=dict))
 
 
 def train(events, seed, sequence):
@@ -132,32 +127,27 @@ def main():
     parser.add_argument("--sequence", choices=["prongs", "constituents"], default="prongs")
     arguments = parser.parse_args()
     print("| Sample | Signal | Signal / multijet jets |", " | ".join(DISCRIMINANTS), "| score, other seeds | kept |")
-    with tempfile.TemporaryDirectory() as folder:
-        training = simulated(yxh.multijet(30_000, seed=100), folder)
-        networks = [train(training, seed, arguments.sequence) for seed in range(arguments.seeds)]
-        signals = {
-            f"{prongs} prongs, ({m_y}, {m_x})": simulated(
-                yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=101), folder
-            )
-            for prongs, m_y, m_x in [(2, 3000, 200), (4, 3000, 300)]
-        }
-        hard = simulated(yxh.multijet(10_000, least_mass=2200, seed=102), folder)
-        print_aucs("built-in", networks, hard, signals, trained_on=False)
-        if arguments.data:
-            pythia = read(arguments.data / "pythia/yxh_multijet.root")
-            signals = {f"{n} prongs": read(arguments.data / f"pythia/yxh_signal_{n}prong.root") for n in (2, 4)}
-            retrained = [train(pythia, seed, arguments.sequence) for seed in range(arguments.seeds)]
-            print_aucs("Pythia", retrained, pythia, signals, trained_on=True)
-            print_multijet_efficiency("Pythia", retrained[0], pythia)
-        print_multijet_efficiency("built-in", networks[0], simulated(yxh.multijet(30_000, seed=103), folder))
-        for prongs, masses in {2: (80, 200, 300), 4: (200, 300)}.items():
-            for m_x in masses:
-                samples = {
-                    m_y: yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=104) for m_y in (2000, 3000, 5000)
-                }
-                scores = {m_y: x_jets(networks[0], simulated(one, folder))["score"] for m_y, one in samples.items()}
-                cells = " | ".join(f"m_Y {m_y}: {share(score > THRESHOLD)}" for m_y, score in scores.items())
-                print(f"built-in, {prongs} prongs, m_X {m_x}: {cells}")
+    training = simulated(yxh.multijet(30_000, seed=100))
+    networks = [train(training, seed, arguments.sequence) for seed in range(arguments.seeds)]
+    signals = {
+        f"{prongs} prongs, ({m_y}, {m_x})": simulated(yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=101))
+        for prongs, m_y, m_x in [(2, 3000, 200), (4, 3000, 300)]
+    }
+    hard = simulated(yxh.multijet(10_000, least_mass=2200, seed=102))
+    print_aucs("built-in", networks, hard, signals, trained_on=False)
+    if arguments.data:
+        pythia = read(arguments.data / "pythia/yxh_multijet.root")
+        signals = {f"{n} prongs": read(arguments.data / f"pythia/yxh_signal_{n}prong.root") for n in (2, 4)}
+        retrained = [train(pythia, seed, arguments.sequence) for seed in range(arguments.seeds)]
+        print_aucs("Pythia", retrained, pythia, signals, trained_on=True)
+        print_multijet_efficiency("Pythia", retrained[0], pythia)
+    print_multijet_efficiency("built-in", networks[0], simulated(yxh.multijet(30_000, seed=103)))
+    for prongs, masses in {2: (80, 200, 300), 4: (200, 300)}.items():
+        for m_x in masses:
+            samples = {m_y: yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=104) for m_y in (2000, 3000, 5000)}
+            scores = {m_y: x_jets(networks[0], simulated(one))["score"] for m_y, one in samples.items()}
+            cells = " | ".join(f"m_Y {m_y}: {share(score > THRESHOLD)}" for m_y, score in scores.items())
+            print(f"built-in, {prongs} prongs, m_X {m_x}: {cells}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ..reweighting.layout import Variable
 from ..selection import Fill, Survivors
 from .anomaly import AnomalyTag
 
-SCORE = Variable("anomaly_score", "Anomaly score", edges=np.linspace(0, 1, 41))
+SCORE = Variable("anomaly_score", "Anomaly score", edges=np.linspace(0, 1.2, 37))
 
 
 @dataclass(frozen=True)

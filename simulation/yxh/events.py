@@ -136,8 +136,8 @@ def _small_jets(partons: list[tuple[Array, Array, Array]], rng: np.random.Genera
     """Partons (pt, eta, phi) and initial-state radiation, merged within the small radius."""
     count = len(partons[0][0])
     radiation = [
-        (20 * (1 + rng.pareto(2.2, count)).clip(max=20), rng.uniform(-2.5, 2.5, count), rng.uniform(0, 7, count))
-        for _ in range(2)
+        (22 * (1 + rng.pareto(1.8, count)).clip(max=20), rng.uniform(-2.5, 2.5, count), rng.uniform(0, 7, count))
+        for _ in range(3)
     ]
     pt, eta, phi = np.array([*partons, *radiation]).transpose(1, 0, 2).copy()
     mass_squared = (0.08 * pt) ** 2

@@ -30,6 +30,7 @@ ANALYSIS = Analysis(
     fit=results.fit,
     outputs=results.outputs,
     report=_report,
+    notices=inputs.notices,
     blinds=True,
     builtin_models=BUNDLED / "yxh",
     starter=STARTER,

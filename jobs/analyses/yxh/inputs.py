@@ -72,6 +72,28 @@ def scored_constituents(context: YXHContext, dataset: str) -> ConstituentBranche
     return None if why_anomaly_is_off(context) else constituents(context, dataset)
 
 
+def discriminants(context: YXHContext) -> dict[str, str]:
+    """Each year's formula for D_Xbb."""
+    job = context.job
+    return {
+        job.calendar_year(name) or "all": tagger(context, name).formula(job.xbb.top_fraction) for name in job.datasets
+    }
+
+
+def notices(context: YXHContext) -> list[str]:
+    """What was chosen from the files, as sentences."""
+    sources = (tracks(context, name) for name in context.job.datasets)
+    names = {"the charged constituents" if isinstance(s, ConstituentBranches) else f"FatJet_{s}" for s in sources}
+    off = why_anomaly_is_off(context)
+    return [
+        *(f"D_Xbb = {formula}{f' in {year}' * (year != 'all')}." for year, formula in discriminants(context).items()),
+        f"The track count comes from {' and '.join(sorted(names))}."
+        if has_track_count(context)
+        else "The files give no track count, so the ensembles have 12 inputs in place of 13.",
+        *([off] if off else []),
+    ]
+
+
 def selection(context: YXHContext, dataset: str) -> YXHSelection:
     job = context.job
     return YXHSelection(job, tagger(context, dataset), tracks(context, dataset), job.calendar_year(dataset))

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from ....core.ranges import Range
+from ....core.ranges import Ascending, Range
 from ....core.settings import Affects, Settings
-from ....fits.binning import Edges, positions
+from ....fits.binning import MAX_BINS, positions
 from ....fits.inference.settings import BumpHuntSettings
 from ....processors.yxh.settings import Cuts
 from ....training.anomaly.settings import AnomalyTraining
@@ -16,6 +16,7 @@ from ...search import BackgroundSettings, SearchDataset, SearchJob
 
 MAX_WINDOWS = 100
 WindowList = Annotated[tuple[Range, ...], Field(min_length=1, max_length=MAX_WINDOWS)]
+FineEdges = Annotated[tuple[float, ...], Ascending, Field(min_length=3, max_length=MAX_BINS + 1)]
 
 
 def _half_overlapping(*edges: float) -> tuple[tuple[float, float], ...]:
@@ -63,12 +64,17 @@ class YXHBackground(BackgroundSettings):
     """Of the two-prong fits. The bump hunt always refits it."""
 
 
+class YXHBumpHunt(BumpHuntSettings):
+    min_effective_events: NonNegativeFloat = 2
+    """Bins are merged until each one's prediction rests on this many effective template events."""
+
+
 class YXHDataset(SearchDataset):
     parameters = ("m_y", "m_x")
 
-    m_y: PositiveFloat | None = None
+    m_y: Annotated[PositiveFloat | None, Affects.FIT] = None
     """Of a signal: the mass of Y."""
-    m_x: PositiveFloat | None = None
+    m_x: Annotated[PositiveFloat | None, Affects.FIT] = None
     """Of a signal: the mass of X."""
 
     @model_validator(mode="after")
@@ -83,9 +89,9 @@ class YXHJob(Cuts, SearchJob):
     background: YXHBackground = YXHBackground()
     anomaly: Anomaly = Anomaly()
     windows: Annotated[Windows, Affects.FILL] = Windows()
-    m_y_edges: Annotated[Edges, Affects.FILL] = (*range(1300, 4000, 100), *range(4000, 7001, 200))
+    m_y_edges: Annotated[FineEdges, Affects.FILL] = (*range(1300, 4000, 100), *range(4000, 7001, 200))
     """The fine bins that are filled. The first and last also take what lies beyond them."""
-    bump_hunt: Annotated[BumpHuntSettings, Affects.FIT] = BumpHuntSettings()
+    bump_hunt: Annotated[YXHBumpHunt, Affects.FIT] = YXHBumpHunt()
 
     @field_validator("ensemble", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The report of Y -> XH: that of every reweighted search, with the tag's assumption and the anomaly region."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,6 @@ from scipy.special import chdtrc
 from ....core.arrays import Array
 from ....fits.binning import add_bins, merged
 from ....fits.prediction import Counts
-from ....processors.yxh.constituents import ConstituentBranches
 from ....processors.yxh.fill import SCORE
 from ...report.bump_hunt import bump_hunt_section
 from ...report.content import Check, Findings, Plot, Section, Table
@@ -19,29 +19,53 @@ from ...report.style import BLUE, COLOURS, GREY, SKY, panels
 from ...report.text import literal
 from ...search import Variable
 from ...search.outputs import region_yields as predicted_yields
+from ...search.plots import draw_closure
 from ...search.report import search_findings
+from ...search.settings import of_year
+from ...search.validation import ClosureTest
 from ...search.year import counts
 from . import inputs, search
 from .inputs import YXHContext
 from .job import YXHJob
-from .results import TagRate, YXHResult, discriminants, net_counts, region_yields
+from .results import TagRate, YXHResult, net_counts, region_yields
 
 _MOST_SIGNALS_DRAWN = 3
+_KEY_INPUTS = ("pt_h", "n_tracks", "pt_subjet2", "energy_h", "pt_subjet1", "mass_subjet1")
 
 
 def findings(context: YXHContext, result: YXHResult) -> Findings:
     job, common, off = context.job, search_findings(result.search), inputs.why_anomaly_is_off(context)
     verdict = result.hunt.sentence() if result.hunt else str(result.why_no_hunt)
-    first = [*([_windows(result)] if result.search.points else [])]
-    checks = [*common.checks]
+    checks, sections = [*common.checks], [*common.sections]
+    sections = [_with_key_plots(s, result.search.closures) if s.title == "Closure" else s for s in sections]
+    if result.search.leading:
+        sections.insert(1, _windows(result))
     if result.hunt:
         titles = {"xlabel": search.m_x(job.windows.large_jet).title, "ylabel": search.m_y(job).title}
-        first.append(bump_hunt_section(result.hunt, title="Bump hunt in the anomaly region", **titles))
+        sections.insert(0, bump_hunt_section(result.hunt, title="Bump hunt in the anomaly region", **titles))
     elif off or job.unblind:
         checks.append(Check("Anomaly region", None, verdict))
-    last = [_tagging(context, result), *([] if off else [_anomaly_score(job, result)])]
-    limits, rest = common.sections[: bool(result.search.leading)], common.sections[bool(result.search.leading) :]
-    return replace(common, answer=[verdict, *common.answer], checks=checks, sections=[*limits, *first, *rest, *last])
+    sections += [_tagging(context, result), *([] if off else [_anomaly_score(job, result)])]
+    return replace(common, answer=[verdict, *common.answer], checks=checks, sections=sections)
+
+
+def _with_key_plots(section: Section, closures: Sequence[ClosureTest]) -> Section:
+    """Of the forty distributions in the closure table, those in the LSB that the reweighting changes most."""
+    plots = []
+    for year in dict.fromkeys(test.year for test in closures):
+        tests = [test for test in closures if test.year == year and test.region == "LSB"]
+        spectra = [test for test in tests if test.variable.column.startswith("m_y")]
+        inclusive, merged_only = (
+            [test for test in tests if test.category == category and test.variable.column in columns]
+            for category, columns in (("all", _KEY_INPUTS), ("merged", _KEY_INPUTS[:3]))
+        )
+        caption = (
+            f"LSB1 against LSB0{f' in {year}' if year else ''}, with one weight for all events (before) and with the "
+            "ensemble's weights (after). The table has the other inputs, and histograms.root their histograms."
+        )
+        draw = partial(draw_closure, [*merged_only, *spectra, *inclusive], source="untagged", target="tagged")
+        plots.append(Plot(of_year("closure_LSB", year), caption, draw))
+    return replace(section, plots=plots)
 
 
 def _windows(result: YXHResult) -> Section:
@@ -75,11 +99,7 @@ def _tagging(context: YXHContext, result: YXHResult) -> Section:
     job, rate = context.job, result.tag_rate
     value, error = _efficiency(rate.tagged, rate.untagged)
     used = rate.visible & (error > 0)
-    text = [
-        f"D_Xbb = {formula}{'' if year == 'all' else f' in {year}'}."
-        for year, formula in discriminants(context).items()
-    ]
-    text.append(_track_count(context))
+    text = inputs.notices(context)
     if used.sum() > 1:
         mean = np.average(value[used], weights=error[used] ** -2)
         chi2 = float((((value - mean) / error)[used] ** 2).sum())
@@ -104,14 +124,6 @@ def _tagging(context: YXHContext, result: YXHResult) -> Section:
     draw = partial(_draw_tag_rate, rate, predicted, job.higgs_mass.signal)
     caption = "The share of Higgs candidates that are tagged, and what the ensemble predicts for each band."
     return Section("Higgs tag", text, [table], [Plot("tag_efficiency", caption, draw)])
-
-
-def _track_count(context: YXHContext) -> str:
-    if not inputs.has_track_count(context):
-        return "The files give no track count, so the ensembles have 12 inputs in place of 13."
-    sources = (inputs.tracks(context, name) for name in context.job.datasets)
-    names = {"the charged constituents" if isinstance(s, ConstituentBranches) else f"FatJet_{s}" for s in sources}
-    return f"The track count comes from {' and '.join(sorted(names))}."
 
 
 def _points(axes: Axes, edges: Array, value: Array, error: Array, label: str) -> None:
@@ -175,7 +187,7 @@ def _draw_score(
         scores.stairs(shape, edges, color=colour, lw=1.4, label=literal(name))
     scores.axvline(threshold, ymax=0.72, color=GREY, linestyle="--")
     top = 1.45 * np.max([data.values / total, *signals.values()], initial=0.01)
-    scores.set(xlim=(0, 1), ylim=(0, top), xlabel=SCORE.title, ylabel="Share of jets")
+    scores.set(xlim=edges[[0, -1]], ylim=(0, top), xlabel=SCORE.title, ylabel="Share of jets")
     scores.legend(ncols=2, loc="upper left", fontsize=9, columnspacing=1.0)
     for axes, (variable, scored, kept) in zip(others, curves, strict=True):
         edges = np.asarray(variable.edges, float)

@@ -153,19 +153,10 @@ def region_yields(job: YXHJob, rate: TagRate) -> dict[str, float | None]:
     }
 
 
-def discriminants(context: YXHContext) -> dict[str, str]:
-    """Each year's formula for D_Xbb."""
-    job = context.job
-    return {
-        job.calendar_year(name) or "all": inputs.tagger(context, name).formula(job.xbb.top_fraction)
-        for name in job.datasets
-    }
-
-
 def outputs(context: YXHContext, result: YXHResult) -> Outputs:
     common = search_outputs(result.search)
     own: dict[str, Any] = {
-        "d_xbb": discriminants(context),
+        "d_xbb": inputs.discriminants(context),
         "regions": region_yields(context.job, result.tag_rate),
         "limit_windows": {
             point.name: {part.category: [*(part.window or ())] for part in point.slices}

@@ -10,8 +10,8 @@ from ....processors.yxh.constituents import constituents_in
 from ....processors.yxh.tagger import taggers_in
 from ...analysis import Sample, Starter
 
-DEMO_SIGNALS = ((3000, 200), (2000, 90), (2000, 200), (3000, 90), (2500, 750))
-"""(m_Y, m_X) in GeV. The last is resolved."""
+DEMO_SIGNALS = ((1700, 90), (2000, 90), (1700, 190), (1700, 450), (2000, 550))
+"""(m_Y, m_X) in GeV. The last two are resolved."""
 
 
 def _dataset_keys(sample: Sample) -> dict[str, Any]:
@@ -70,12 +70,12 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
     """
     from ....simulation import yxh
 
-    write_nanoaod(folder / "multijet.root", yxh.multijet(25_000, seed=1))
-    hidden = yxh.signal(120, m_y=2600, m_x=330, prongs=4, seed=1)
+    write_nanoaod(folder / "multijet.root", yxh.multijet(36_000, seed=1))
+    hidden = yxh.signal(160, m_y=2800, m_x=240, prongs=4, seed=1)
     del hidden["genWeight"], hidden["Truth_xJetIdx"]
-    write_nanoaod(folder / "y2600_x330_four_prongs.root", hidden)
+    write_nanoaod(folder / "y2800_x240_four_prongs.root", hidden)
     datasets: dict[str, Any] = {
-        "multijet_with_y2600_x330": {"kind": "data", "files": ["multijet.root", "y2600_x330_four_prongs.root"]}
+        "multijet_with_y2800_x240": {"kind": "data", "files": ["multijet.root", "y2800_x240_four_prongs.root"]}
     }
     for m_y, m_x in DEMO_SIGNALS:
         name, generated = f"y{m_y}_x{m_x}", 1500
