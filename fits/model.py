@@ -17,6 +17,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import FitError
 
+MAX_FREE_NORM = 100.0
+"""Free normalisations lie between 0 and this."""
+
 
 def _frozen(values: Array) -> Array:
     array = np.array(values, dtype=np.float64)

@@ -10,8 +10,8 @@ from uproot.writing.identify import to_TAxis, to_TH1x
 
 from ...core.arrays import Array
 from ...core.errors import FitError
-from ..model import BinnedModel, Sample
-from .conventions import MAX_FREE_NORM, MINUS_ONE, STRENGTH_RANGE, exported_name
+from ..model import MAX_FREE_NORM, BinnedModel, Sample
+from .conventions import MINUS_ONE, STRENGTH_RANGE, exported_name
 
 SHAPES_FILE = "shapes.root"
 _ASIMOV = "Asimov data: the background prediction, not observed events"

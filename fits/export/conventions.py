@@ -5,7 +5,6 @@ from ...core.names import safe_name
 STRENGTH = "mu"
 MINUS_ONE = "minus_one"
 """A factor fixed at -1. Combine takes no negative template, so a subtracted sample is a positive one times this."""
-MAX_FREE_NORM = 100.0
 STRENGTH_RANGE = 200.0
 """The upper bound of the signal strength, in units of the model's `sensitivity`."""
 

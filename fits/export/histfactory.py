@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..model import BinnedModel, Channel, Sample
-from .conventions import MAX_FREE_NORM, MINUS_ONE, STRENGTH, STRENGTH_RANGE, exported_name
+from ..model import MAX_FREE_NORM, BinnedModel, Channel, Sample
+from .conventions import MINUS_ONE, STRENGTH, STRENGTH_RANGE, exported_name
 
 Json = dict[str, Any]
 

@@ -10,9 +10,9 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from ...core.errors import FitError
 from ..model import BinnedModel
-from .likelihood import Data, Likelihood
+from .likelihood import FARTHEST, Data, Likelihood
 from .minimise import Fits, at_strength
-from .profile import FARTHEST, background_only, best_fit, crossings, unbounded
+from .profile import background_only, best_fit, crossings, unbounded
 
 BANDS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 """The fluctuations of the background, in sigma, for which a limit is expected."""

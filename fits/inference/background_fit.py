@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ..model import BinnedModel
 from .likelihood import STRENGTH, Likelihood
 from .minimise import Fits, at_strength, covariance
-from .profile import Estimate, background_only
+from .profile import Estimate, background_only, require_norms_in_range
 from .toys import TIE, usable
 
 _TOY_ROUNDS = (250, 2250)
@@ -63,6 +63,7 @@ def fit_background(model: BinnedModel, *, seed: int = 0) -> BackgroundFit:
     model = BinnedModel(channels)
     likelihood = Likelihood(model)
     fit = background_only(likelihood)
+    require_norms_in_range(model, fit)
     matrix = covariance(likelihood, likelihood.data, fit.parameters, fixed=np.arange(likelihood.size) == STRENGTH)
     values, errors = fit.parameters[0].tolist(), np.sqrt(np.diag(matrix)).tolist()
     estimates = [Estimate(value, error, error) for value, error in zip(values, errors, strict=True)]

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
-from ..model import BinnedModel
+from ..model import MAX_FREE_NORM, BinnedModel
 
 STRENGTH = 0
 """The signal strength's place among the parameters."""
+FARTHEST = 1e4
+"""No fit or limit goes beyond this many times the model's `sensitivity`."""
 
 # Added to each bin's template variance, as a share of its Poisson variance. It keeps the likelihood finite and
 # smooth where a subtraction takes the expectation to zero, and moves a limit by half this share.
@@ -85,6 +87,9 @@ class Likelihood:
         self.size = self.first_nuisance + len(model.nuisances)
         self.nominal = np.r_[0.0, np.ones(len(model.free_norms)), np.zeros(len(model.nuisances))]
         """The parameters of the background-only hypothesis before any fit."""
+        self.upper = np.where(np.arange(self.size) < self.first_nuisance, MAX_FREE_NORM, np.inf)
+        """Without upper bounds some toys have their best fit at infinity, with a template's error undoing the rest."""
+        self.upper[STRENGTH] = FARTHEST * model.sensitivity if model.has_signal else np.inf
         self.background = np.concatenate([channel.background for channel in model.channels])
         stops = np.cumsum([len(channel.edges) - 1 for channel in model.channels])
         self.channel_bins = [slice(start, stop) for start, stop in zip((0, *stops[:-1]), stops, strict=True)]

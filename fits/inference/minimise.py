@@ -63,7 +63,7 @@ def at_strength(likelihood: Likelihood, data: Data, strength: Array | float, sta
     """Fits with the signal strength held, even at a negative value."""
     start = np.array(np.broadcast_to(start, (len(data), likelihood.size)))
     start[:, STRENGTH] = strength
-    return minimise(likelihood, data, start, fixed=np.arange(likelihood.size) == STRENGTH, negative_signal=True)
+    return minimise(likelihood, data, start, fixed=np.arange(likelihood.size) == STRENGTH)
 
 
 def hessian(likelihood: Likelihood, data: Data, parameters: Array) -> Array:
@@ -99,12 +99,12 @@ def _descend(
     jacobian, room = at.jacobian, np.abs(at.prediction) + at.variance
     damping, converged = np.zeros(len(data)), np.zeros(len(data), bool)
     rows = np.flatnonzero(np.isfinite(nll))
-    identity = np.eye(likelihood.size)
+    identity, upper = np.eye(likelihood.size), likelihood.upper
     for count in range(_MAX_STEPS):
         if not len(rows):
             break
         # Held parameters get a unit of 0. A parameter is held at its bound while the gradient presses it there.
-        held = fixed[rows] | ((parameters[rows] <= lower) & (gradient[rows] > 0))
+        held = fixed[rows] | np.where(gradient[rows] > 0, parameters[rows] <= lower, parameters[rows] >= upper)
         unit = np.where(held, 0.0, scale[rows])
         units = unit[:, :, None] * unit[:, None, :]
         slope = (gradient[rows] * unit)[:, :, None]
@@ -130,7 +130,7 @@ def _descend(
             brake = steepness.transpose(0, 2, 1) @ steepness + 0.1 * identity
             step[damped] = np.linalg.solve(matrix[damped] + damping[slow, None, None] * brake, slope[damped])
 
-        trial = np.maximum(parameters[rows] - unit * step[:, :, 0], lower)
+        trial = np.where(fixed[rows], parameters[rows], np.clip(parameters[rows] - unit * step[:, :, 0], lower, upper))
         at = likelihood.evaluate(trial, data[rows])
         better = (at.nll <= nll[rows]) & np.isfinite(at.curvature).all(axis=(1, 2))
         moved = rows[better]

@@ -6,13 +6,12 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import FitError
-from .likelihood import STRENGTH, Data, Likelihood
+from ..model import MAX_FREE_NORM, BinnedModel
+from .likelihood import FARTHEST, STRENGTH, Data, Likelihood
 from .minimise import Fits, at_strength, minimise
 
 _PRECISION = 1e-4
 """Of a crossing, relative to its distance from the best fit."""
-FARTHEST = 1e4
-"""No limit is sought beyond this many times the model's `sensitivity`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,12 @@ def background_only(likelihood: Likelihood) -> Fits:
     return at_strength(likelihood, likelihood.data, 0.0, likelihood.nominal).checked("without signal")
 
 
+def require_norms_in_range(model: BinnedModel, fit: Fits) -> None:
+    for name, value in zip(model.free_norms, fit.parameters[0, 1:], strict=False):
+        if value >= MAX_FREE_NORM:
+            raise FitError(f"The fit needs {name!r} above {MAX_FREE_NORM:g}: the data are far from the background.")
+
+
 def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
     """Under a large signal the background-only fit is far off and can lead to a false minimum, hence two starts."""
     data, null = likelihood.data, background_only(likelihood)
@@ -44,6 +49,9 @@ def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
     best = fits[[int(np.argmin(np.where(fits.converged, fits.nll, fits.nll + 0.01)))]]
     if negative_signal and best.strength[0] == 0:
         best = minimise(likelihood, data, best.parameters, negative_signal=True)
+    if best.strength[0] >= likelihood.upper[STRENGTH]:
+        raise unbounded()
+    require_norms_in_range(likelihood.model, best)
     return best.checked("of the signal strength")
 
 

@@ -130,6 +130,9 @@ def test_a_fit_that_fails_says_so_and_gives_no_number(counting_model, search_mod
     assert json.loads(json.dumps(absorbed.summary(), allow_nan=False))["limit"] is None
     assert "No signal event" in infer(counting_model(10.0, signal=0.0)).failures[0]
 
+    with pytest.raises(FitError, match="needs 'k' above 100"):
+        fit_background(counting_model(0.01, observed=30, free_norm="k"))
+
     monkeypatch.setattr(minimise, "_MAX_STEPS", 1)
     with pytest.raises(FitError, match="did not converge"):
         upper_limit(search_model(observed_strength=1.0))
@@ -203,3 +206,12 @@ def test_a_signal_of_few_simulated_events_keeps_the_limits_that_exist():
     assert 9 * result.limit.median == pytest.approx(196 / np.sqrt(1 - 1.96**2 / 9), rel=0.01)
     assert np.isfinite(result.limit.expected).tolist() == [True] * 4 + [False]
     assert json.loads(json.dumps(result.summary(), allow_nan=False))["limit"]["expected_bands"][4] is None
+
+
+def test_toys_whose_best_fit_runs_away_still_give_a_limit():
+    """A variation of 30 % empties its bin at 3.3 sigma, where any normalisation fits; 16 events vanish at 4 sigma."""
+    background = Sample("b", [11.0, 4.0], [2.0, 1.5], {"shape": ([14.3, 0.7], [7.7, 7.3])}, free_norm="k")
+    model = BinnedModel(
+        (Channel("c", [0, 1, 2], (Sample("s", [0, 12.0], [0, 9.0], signal=True), background), [13, 7]),)
+    )
+    assert toy_limit(model, toys=1000).observed == pytest.approx(upper_limit(model).observed, rel=0.25)
