@@ -19,7 +19,7 @@ INPUT, OUTPUT = "x", "ratio"
 Inputs = ArrayLike | Mapping[str, Array]
 """An (n, features) array in the order of training, or columns by name."""
 
-_ROWS = 64  # so that one layer of all members stays in the processor's cache
+_ROWS = 256  # the fastest batch: larger ones leave the cache
 _POISSON_CDF = np.cumsum([math.exp(-1) / math.factorial(k) for k in range(10)]).astype(np.float32)
 
 

@@ -3,7 +3,7 @@
 These are toys with the right shapes, not the output of an event generator. Units are GeV.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -97,6 +97,7 @@ def signal(events: int, *, mass: float, seed: int = 0) -> dict[str, Any]:
     # Neutrinos and wide-angle radiation carry off part of a b jet, which spreads signal into the VR and the CR.
     visible = [quark * (1 - 0.6 * rng.random(events) ** 4) for quark in quarks]
     jets = _reconstructed(visible, radiation, rng)
+    jets = replace(jets, mass=np.minimum(jets.mass, 15))  # or the candidates of a boosted Higgs boson outweigh it
     tagged = rng.random(jets.pt.shape) < np.where(jets.parent >= 0, 0.8, 0.02)
 
     particles = np.stack([*bosons, *quarks], axis=2)

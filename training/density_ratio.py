@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,28 +14,19 @@ from ..core.arrays import Array
 from ..core.errors import TrainingError
 from ..core.random import uniform
 from ..models.card import Card, Input
-from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, as_matrix, non_finite, out_of_bag_mean, poisson_counts
+from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, out_of_bag_mean, poisson_counts
 from ..models.model import Device
 from .device import torch_device
 from .export import with_card
 from .ratio_events import Events
 from .ratio_fit import Progress, best_penalty, blocks, fit_stack, no_progress
+from .ratio_inputs import Sample, checked_samples, effective_size
 from .ratio_losses import LOG_RATIO_LIMIT, LossPair, make_loss
 from .ratio_settings import Preset, RatioSettings
 from .scaling import Scaling
 from .stack_graph import Graph, add_stack
 from .stacked import Stack
 from .two_sample import two_sample_test
-
-MIN_EVENTS = 20
-"""The smallest effective size of a sample. Below it the bootstrap says little about the error."""
-
-
-@dataclass(frozen=True)
-class _Sample:
-    x: Array
-    weights: Array
-    keys: Array
 
 
 def fit_density_ratio(
@@ -64,7 +54,7 @@ def fit_density_ratio(
     with (steps done, steps in all). `diagnostics=False` skips the two-sample test.
     """
     recipe = _recipe(settings, members)
-    names, (sources, targets) = _checked(
+    names, (sources, targets) = checked_samples(
         (source, source_weights, source_keys), (target, target_weights, target_keys), names
     )
     generator = torch.Generator(torch_device(device)).manual_seed(seed)
@@ -112,7 +102,7 @@ def fit_density_ratio(
         "largest_weight": float(mean.max()),
         "max_ratio": cap,
         "capped_share": float(sources.weights @ capped / reweighted.sum()),
-        "effective_sample_size": _effective_size(reweighted),
+        "effective_sample_size": effective_size(reweighted),
     }
     if diagnostics:
         merit["two_sample_test"] = two_sample_test(source_events, target_events, out_of_bag, generator=generator)
@@ -145,78 +135,15 @@ def _graph(stack: Stack, scaling: Scaling, cap: float, factors: Array) -> onnx.M
 def _recipe(settings: RatioSettings | Preset, members: int | None) -> RatioSettings:
     given = settings.model_dump() if isinstance(settings, RatioSettings) else {"preset": settings}
     try:
+        if members == 1:  # a job needs a spread, and a caller may not
+            return RatioSettings.model_validate(given).model_copy(update={"members": 1})
         return RatioSettings.model_validate(given | ({} if members is None else {"members": members}))
     except ValidationError as error:
         first = error.errors()[0]
         raise TrainingError(f"{first['loc'][0]}: {first['msg']}, not {first['input']!r}.") from None
 
 
-_Given = tuple[ArrayLike, ArrayLike | None, ArrayLike | None]
-
-
-def _checked(source: _Given, target: _Given, names: Sequence[str] | None) -> tuple[Sequence[str], list[_Sample]]:
-    matrices = as_matrix(source[0]), as_matrix(target[0])
-    shapes = [matrix.shape for matrix in matrices]
-    if any(len(shape) != 2 or shape[1] == 0 for shape in shapes) or shapes[0][1] != shapes[1][1]:
-        raise TrainingError(
-            f"Source and target must be (events, features) arrays with the same features, but their shapes are "
-            f"{shapes[0]} and {shapes[1]}."
-        )
-    names = [f"x{k}" for k in range(shapes[0][1])] if names is None else list(names)
-    if len(set(names)) != len(names) or len(names) != shapes[0][1]:
-        raise TrainingError(f"names: needs {shapes[0][1]} different names, one for each input, but is {names}.")
-    samples = [
-        _sample("source", matrices[0], *source[1:], names, first_key=0),
-        _sample("target", matrices[1], *target[1:], names, first_key=1 << 63),
-    ]
-    for k, name in enumerate(names):
-        value = samples[0].x[0, k]
-        if all((sample.x[:, k] == value).all() for sample in samples):
-            raise TrainingError(
-                f"The input {name} is constant: it is {value:g} in every source and target event. "
-                "Leave it out of the inputs."
-            )
-    return names, samples
-
-
-def _sample(
-    role: str, x: Array, weights: ArrayLike | None, keys: ArrayLike | None, names: Sequence[str], *, first_key: int
-) -> _Sample:
-    if problem := non_finite(x, names):
-        raise TrainingError(f"{problem} of the {role} sample. Remove those events or replace the values.")
-    weights = np.ones(len(x)) if weights is None else np.asarray(weights, np.float64)
-    keys = np.arange(len(x), dtype=np.uint64) + np.uint64(first_key) if keys is None else np.asarray(keys)
-    for name, values in (("weights", weights), ("keys", keys)):
-        if values.shape != (len(x),):
-            raise TrainingError(f"{role}_{name}: needs one value for each of {len(x)} events, not {values.shape}.")
-    if not np.isfinite(weights).all():
-        raise TrainingError(f"{role}_weights: {np.sum(~np.isfinite(weights))} of them are NaN or infinite.")
-    if len(x) >= MIN_EVENTS and weights.sum() <= 0:
-        raise TrainingError(f"The {role} weights add up to {weights.sum():g}. A density needs a positive sum.")
-    if len(x) < MIN_EVENTS or _effective_size(weights) < MIN_EVENTS:
-        worth = f", worth {_effective_size(weights):.1f} unweighted ones" if len(x) >= MIN_EVENTS else ""
-        raise TrainingError(
-            f"Too few {role} events: there are {len(x)}{worth}, and at least {MIN_EVENTS} are needed. "
-            "Add data, or widen the training region."
-        )
-    if keys.dtype.kind not in "iu":
-        raise TrainingError(f"{role}_keys: must be integers, not {keys.dtype}.")
-    keys = keys.astype(np.uint64)
-    order = np.argsort(keys, kind="stable")
-    order = order[weights[order] != 0]
-    if (different := 1 + np.count_nonzero(np.diff(keys[order]))) < MIN_EVENTS:
-        raise TrainingError(
-            f"The {len(x)} {role} events have only {different} different keys, so they cannot be resampled. "
-            "Give each event its own run, luminosity block and event number."
-        )
-    return _Sample(x[order], weights[order], keys[order])
-
-
-def _effective_size(weights: Array) -> float:
-    return float(weights.sum() ** 2 / np.square(weights).sum())
-
-
-def _resampled(sample: _Sample, scaling: Scaling, members: int, seed: int, device: torch.device) -> Events:
+def _resampled(sample: Sample, scaling: Scaling, members: int, seed: int, device: torch.device) -> Events:
     counts = poisson_counts(sample.keys, members=members, seed=seed)
     weights = (sample.weights / sample.weights.mean()).astype(np.float32)
     return Events.of(*(torch.from_numpy(array).to(device) for array in (scaling(sample.x), counts, weights)))

@@ -9,6 +9,8 @@ from ..core.arrays import Array
 from .scaling import Scaling
 from .stacked import Stack
 
+_UNITS_AT_ONCE = 320  # members go through all their layers in groups that stay in the processor's cache
+
 
 class Graph:
     """Collects nodes. An operand is the name of an earlier result, or a constant."""
@@ -44,14 +46,22 @@ def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
     ramps = graph.add("Mul", graph.add("Sub", ramps, scaling.origin[..., None]), scaling.slope[..., None])
     x = graph.add("Add", graph.add("ReduceSum", ramps, np.array([0]), keepdims=0), scaling.offset[:, None])
 
-    # A grouped pointwise convolution is one matrix product a member, with its bias and ReLU done in place.
-    state = graph.add("Unsqueeze", x, np.array([0]))
-    for layer, (weight, bias) in enumerate(zip(stack.weights, stack.biases, strict=True)):
+    batch = graph.add("Unsqueeze", x, np.array([0]))
+    together = max(1, _UNITS_AT_ONCE // max(weight.shape[1] for weight in stack.weights))
+    parts = [_add_members(graph, stack, slice(k, k + together), batch) for k in range(0, stack.members, together)]
+    output = graph.add("Squeeze", graph.add("Concat", *parts, axis=1), np.array([0]))
+    return output if stack.linear is None else graph.add("Gemm", stack.linear[:, 0], x, output)
+
+
+def _add_members(graph: Graph, stack: Stack, members: slice, state: str) -> str:
+    """A grouped pointwise convolution is one matrix product a member, with its bias and ReLU done in place."""
+    for layer, (weights, biases) in enumerate(zip(stack.weights, stack.biases, strict=True)):
         if layer and stack.activation == "relu":
             state = graph.add("Relu", state)
         elif layer:
             state = graph.add("Mul", state, graph.add("Sigmoid", state))
-        groups = stack.members if layer else 1
-        state = graph.add("Conv", state, weight.flatten(0, 1)[..., None], bias.flatten(), group=groups)
-    output = graph.add("Squeeze", state, np.array([0]))
-    return output if stack.linear is None else graph.add("Gemm", stack.linear[:, 0], x, output)
+        weight, bias = weights[members], biases[members]
+        state = graph.add(
+            "Conv", state, weight.flatten(0, 1)[..., None], bias.flatten(), group=len(weight) if layer else 1
+        )
+    return state
