@@ -7,6 +7,7 @@ import hist
 import numpy as np
 from scale_smear_coverage import EDGES, ELECTRON_LIKE, SCALE
 
+from demitasse.fits.merged_photon.folding import fold_grid
 from demitasse.fits.merged_photon.scan import chi_square_grid
 from demitasse.fits.merged_photon.spectrum import Spectrum
 
@@ -50,10 +51,15 @@ def main() -> None:
     for name, seconds, grid in (("event by event", smearing, plain), ("folded", folding, folded)):
         i, j = np.unravel_index(grid.argmin(), grid.shape)
         print(f"{name:14}  {seconds:11.3f}  {scales[i]:10.3f}  {1000 * smears[j]:14.1f}")
-    # Redrawing the smearing moves a chi-square of x by at most 2 root(x / probes).
-    noise_bound = 2 * np.sqrt(folded / data.values.sum()) + len(shape) / data.values.sum()
+    # How far Poisson noise in the simulated bins moves the chi-square. Smearing each electron adds less than that.
+    expected = fold_grid(Spectrum.of(fine), data.edges, scales=scales, smears=smears)
+    totals = expected.sum(axis=2, keepdims=True)
+    slopes = 1 - (shape * totals / np.maximum(expected, 1)) ** 2
+    noise_bound = np.sqrt((slopes**2 * expected).sum(axis=2) + 2 * len(shape)) / totals[..., 0]
     print(f"{smearing / folding:.0f} times faster")
-    print(f"root mean square difference: {np.sqrt(np.mean(((plain - folded) / noise_bound) ** 2)):.2f} of the noise")
+    print(
+        f"root mean square difference: {np.sqrt(np.mean(((plain - folded) / noise_bound) ** 2)):.2f} of the Poisson noise"
+    )
 
 
 if __name__ == "__main__":

@@ -166,7 +166,7 @@ def _softness(data: Spectrum, simulation: Spectrum) -> float:
     """
     lower, upper = simulation.quantiles((0.25, 0.75))
     probes = 1 / (1 / data.effective_entries + 1 / simulation.effective_entries)
-    return float(max((upper - lower) / 1.349 * max(2.7 * probes**-0.25, 0.35), 3 * (data.edges[1] - data.edges[0])))
+    return float(max((upper - lower) / 1.349 * max(3.3 * probes**-0.25, 0.35), 3 * (data.edges[1] - data.edges[0])))
 
 
 def _soft_edges(data: Spectrum, simulation: Spectrum, mass_range: tuple[float, float], *, spacing: float) -> Array:
