@@ -25,11 +25,16 @@ class Comparison:
     error: Array
     """Of the prediction: source statistics and bootstrap."""
     covariance: Array
-    """(bins, bins): those two and the Poisson variance of the data. No systematic uncertainty enters."""
+    """(bins, bins): of data - prediction, from those two and the data's statistics. No systematic enters."""
     chi2: float
     ndof: int
     p_value: float | None
-    """None where there are too few events for a test, or the prediction is too vague to fail one."""
+    """Of the slope or the rest of `chi2`, whichever is worse, allowing for the choice.
+
+    None where there are too few events for a test, or the prediction is too vague to fail one.
+    """
+    slope: float = 0.0
+    """Of data / prediction, in standard deviations. Its square is part of `chi2`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +57,29 @@ def compare(prediction: Prediction, *, floating: bool = False) -> Comparison:
         scale = max(prediction.observed.sum() - simulated.values.sum(), 0) / nominal.sum()
     expected = scale * nominal + simulated.values
     deviations = scale * prediction.deviations
-    own = deviations.T @ deviations + np.diag(scale**2 * prediction.stat_variance + simulated.variances)
-    covariance = own + np.diag(expected)
+    counted = scale**2 * prediction.stat_variance + simulated.variances
+    own = deviations.T @ deviations + np.diag(counted)
+    # Both samples estimate a bin's true mean. Taken from the prediction alone, the variances would be too small
+    # wherever the source fluctuated down, and a right prediction would be rejected several times too often.
+    per_event = np.divide(counted, expected, out=np.zeros_like(counted), where=expected > 0)
+    covariance = deviations.T @ deviations + np.diag(expected + per_event * prediction.observed)
     ndof = len(expected) - floating
     too_few = ndof < 1 or expected.min() <= 0 or expected.sum() < MIN_EVENTS or scale * nominal.sum() <= 0
     if too_few or own.sum() > (_VAGUEST * expected.sum()) ** 2:
         return Comparison(expected, np.sqrt(np.diag(own)), covariance, 0.0, 0, None)
-    residual = prediction.observed - expected
-    weighted = np.linalg.solve(covariance, residual)
-    chi2 = float(residual @ weighted)
-    if floating:
-        chi2 -= float((nominal @ weighted) ** 2 / (nominal @ np.linalg.solve(covariance, nominal)))
-    chi2 = max(chi2, 0.0)
-    return Comparison(expected, np.sqrt(np.diag(own)), covariance, chi2, ndof, float(chdtrc(ndof, chi2)))
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance))
+    residual = whiten @ (prediction.observed - expected)
+    # A wrong weight mostly tilts a distribution, and one degree of freedom is easily lost among a dozen.
+    tilt = expected * (np.cumsum(expected) - expected / 2 - expected.sum() / 2)
+    directions, signs = np.linalg.qr(whiten @ np.stack([nominal, tilt], axis=1))
+    along = (directions.T @ residual) * np.sign(np.diag(signs))
+    chi2 = max(float(residual @ residual - floating * along[0] ** 2), 0.0)
+    slope = float(along[1]) if len(expected) > 1 else 0.0
+    p_value = chdtrc(ndof, chi2)
+    if ndof > 1:  # The slope and the rest are independent, so the chance of the smaller p is exact.
+        least = min(chdtrc(1, slope**2), chdtrc(ndof - 1, max(chi2 - slope**2, 0)))
+        p_value = least * (2 - least)
+    return Comparison(expected, np.sqrt(np.diag(own)), covariance, chi2, ndof, float(p_value), slope)
 
 
 def _test_bins(prediction: Prediction) -> Array:

@@ -69,6 +69,11 @@ class _ChannelBuilder:
     def channel(self, template: Template, signals: Sequence[str]) -> Channel:
         simulated = self.job.names("simulation", self.year)
         samples = [self._reweighted(template, simulated)]
+        self.notes += [
+            f"{name} is left out, because the validation region shows no effect or has too few events to measure one."
+            for name, shift in template.prediction.residuals.items()
+            if not shift.any()
+        ]
         samples += [self._usable(self._simulation(dataset, "target", dataset)) for dataset in simulated]
         for dataset in signals:
             own = f"_{dataset}" if len(signals) > 1 else ""

@@ -12,6 +12,7 @@ _LEAST_TWO_SAMPLE_P = 0.001
 _LARGEST_WEIGHT = 50
 _LEAST_EFFECTIVE_SHARE = 0.2
 _MOST_OUTSIDE = 0.05
+_MOST_CAPPED = 0.05
 
 
 def background_checks(result: SearchResult) -> list[Check]:
@@ -72,16 +73,18 @@ def _weights(result: SearchResult) -> list[Check]:
     health = result.health
     largest = max(entry.largest for entry in health)
     effective = min(entry.effective_events / entry.events for entry in health)
+    capped = max(entry.capped for entry in health)
     outside = max(entry.outside_range for entry in health)
     worst = max(health, key=lambda entry: (entry.furthest.dominates, entry.furthest.share))
     member = worst.furthest
     return [
         Check(
             "Extreme weights",
-            largest <= _LARGEST_WEIGHT and effective >= _LEAST_EFFECTIVE_SHARE,
+            largest <= _LARGEST_WEIGHT and effective >= _LEAST_EFFECTIVE_SHARE and capped <= _MOST_CAPPED,
             f"Over all regions the largest weight is {largest:.1f} times the training's yield ratio (up to "
-            f"{_LARGEST_WEIGHT} passes), and the effective sample size is {100 * effective:.0f} % of the events "
-            f"(at least {100 * _LEAST_EFFECTIVE_SHARE:.0f} %).",
+            f"{_LARGEST_WEIGHT} passes), the effective sample size is {100 * effective:.0f} % of the events "
+            f"(at least {100 * _LEAST_EFFECTIVE_SHARE:.0f} %), and weights at the ensemble's cap give "
+            f"{100 * capped:.1f} % of the training's yield (up to {100 * _MOST_CAPPED:.0f} %).",
         ),
         Check(
             "Extrapolation",

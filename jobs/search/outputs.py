@@ -84,7 +84,12 @@ def _point(point: PointResult) -> dict[str, Any]:
 
 def _closure(test: ClosureTest) -> dict[str, Any]:
     def figures(comparison: Comparison) -> dict[str, Any]:
-        return {"chi2": comparison.chi2, "ndof": comparison.ndof, "p_value": comparison.p_value}
+        return {
+            "chi2": comparison.chi2,
+            "ndof": comparison.ndof,
+            "slope": comparison.slope,
+            "p_value": comparison.p_value,
+        }
 
     return {
         "year": test.year,

@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 
 from ...core.arrays import Array
 from ...fits.closure import Comparison
-from ...fits.templates import Template
+from ...fits.prediction import Retrained
+from ...fits.templates import Template, shape_only
 from ..report.fit_results import poisson_errors
 from ..report.style import BLUE, COLOURS, GREEN, GREY, SKY, VERMILION, panels, ratio_panels
 from ..report.text import literal
+from .settings import of_year
 from .validation import ClosureTest
 
 
@@ -19,7 +21,7 @@ def _chi2(name: str, comparison: Comparison) -> str:
     if comparison.p_value is None:
         return f"{name}: not testable"
     p = "< 1e-6" if comparison.p_value < 1e-6 else f"= {comparison.p_value:.2g}"
-    return f"{name}: χ² = {comparison.chi2:.1f} / {comparison.ndof}, p {p}"
+    return f"{name}: χ² = {comparison.chi2:.1f} / {comparison.ndof}, slope {comparison.slope:+.1f}, p {p}"
 
 
 def _over(values: Array, reference: Array) -> Array:
@@ -44,10 +46,12 @@ def draw_closure(tests: Sequence[ClosureTest], *, source: str, target: str) -> F
                 centres, _over(found.observed, unit), _over(bars, unit), fmt="o", color="black", markersize=3.5, lw=1
             )
         labels = [literal(f"{target} data"), _chi2("Before", found.before), _chi2("After", after)]
-        main.legend([dots, flat, line], labels, loc="upper right", fontsize=9, handlelength=1.5, labelspacing=0.25)
-        top = np.max(np.array([found.observed + bars[1], found.before.expected, after.expected]) / widths)
+        main.legend([dots, flat, line], labels, loc="upper right", fontsize=8.5, handlelength=1.3, labelspacing=0.25)
+        top = np.max(np.array([found.observed + bars[1], found.before.expected, after.expected + after.error]) / widths)
         main.set(ylim=(0, 1.5 * top), ylabel=f"Events / {test.variable.unit or 'unit'}")
-        title = f"{source} to {target}, {test.region.replace('_', ' ')}" + (f", {test.category}" if several else "")
+        title = f"{source} to {target}, {of_year(test.region, test.year).replace('_', ' ')}" + (
+            f", {test.category}" if several else ""
+        )
         main.set_title(literal(title), loc="left", fontsize=10)
         furthest = np.abs(_over(np.array([found.observed, found.before.expected]), after.expected) - 1)
         reach = float(np.clip(1.25 * np.nanmax(np.append(furthest, 0)), 0.2, 1.5))
@@ -56,7 +60,9 @@ def draw_closure(tests: Sequence[ClosureTest], *, source: str, target: str) -> F
     return figure
 
 
-def draw_uncertainties(covariance: Template, envelope: Template, *, xlabel: str, title: str, suffix: str) -> Figure:
+def draw_uncertainties(
+    covariance: Template, envelope: Template, *, xlabel: str, title: str, suffix: str, floating: bool
+) -> Figure:
     """One channel under both bootstrap schemes: their sizes, the correlations, and the shape uncertainties."""
     prediction, edges = covariance.prediction, covariance.edges
     shapes = {name: covariance.shifts.get(name + suffix) for name in (*prediction.retrained, *prediction.residuals)}
@@ -64,6 +70,9 @@ def draw_uncertainties(covariance: Template, envelope: Template, *, xlabel: str,
 
     def percent(values: Array) -> Array:
         return 100 * _over(values, prediction.nominal)
+
+    def felt(shifts: Array) -> Array:
+        return shape_only(shifts, prediction.nominal) if floating else shifts
 
     bootstrap = covariance.variance - prediction.stat_variance + _squares(covariance.shifts, "bootstrap")
     curves = {
@@ -77,14 +86,15 @@ def draw_uncertainties(covariance: Template, envelope: Template, *, xlabel: str,
     sizes.set(xlim=edges[[0, -1]], ylim=(0, 1.5 * top), xlabel=xlabel, ylabel="Uncertainty [%]")
     sizes.set_title(literal(title), loc="left")
     sizes.legend(loc="upper left", fontsize=9)
-    _draw_correlations(figure, correlations, prediction.deviations, edges, xlabel)
+    _draw_correlations(figure, correlations, felt(prediction.deviations), edges, xlabel)
 
     for axes, (name, shift), colour in zip(others, shapes.items(), (BLUE, *COLOURS[1:]), strict=False):
         reach = percent(np.zeros_like(prediction.nominal) if shift is None else shift)
         axes.axhline(0, color=GREY, lw=0.8)
         axes.stairs(reach, edges, baseline=None, color=colour, lw=1.6, label="Shift at +1σ")  # noqa: RUF001
         if name in prediction.retrained:
-            noise = percent(prediction.retrained[name].noise)
+            both = (prediction.retrained[name].nominal, prediction.retrained[name].alternative)
+            noise = percent(Retrained(*map(felt, both)).noise)
             axes.stairs(noise, edges, baseline=-noise, fill=True, color=GREY, alpha=0.3, lw=0, label="Noise alone")
             reach = np.append(reach, noise)
         top = 1.6 * max(np.nanmax(np.abs(reach)), 1)

@@ -1,5 +1,6 @@
 """The report of a reweighted search."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -60,15 +61,19 @@ def _limit_sentence(result: SearchResult, point: PointResult) -> str:
     what = "cross section x branching fraction" if result.in_pb else "the signal"
     sentence = (
         f"{point.name}: the expected {100 * limit.confidence_level:g} % CL limit on {what} is {limit.median:.3g} "
-        f"{result.unit} (68 % band {limit.expected[1]:.3g} to {limit.expected[3]:.3g})"
+        f"{result.unit} (68 % band {limit.expected[1]:.3g} to {_bound(limit.expected[3])})"
     )
     if limit.observed is not None:
-        sentence += f", and the observed one {limit.observed:.3g}"
+        sentence += f", and the observed one {_bound(limit.observed)}"
     sentence += "." if significance is None else f"; the local significance is {significance:.1f} sigma."
     if limit.method == "toys":
         return f"{sentence} The limits are from toys."
     few = " With under five background events, these asymptotic limits may be too strong: set `limits: {method: auto}`."
     return sentence + few * point.inference.few_events
+
+
+def _bound(value: float) -> str:
+    return f"{value:.3g}" if math.isfinite(value) else "unbounded"
 
 
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
@@ -193,7 +198,13 @@ def _uncertainty_plots(result: SearchResult) -> list[Plot]:
                 "A shift within the grey band is no larger than the two trainings' statistical noise."
             )
             draw = partial(
-                draw_uncertainties, covariance, envelope, xlabel=xlabel, title=name, suffix=of_year("", year)
+                draw_uncertainties,
+                covariance,
+                envelope,
+                xlabel=xlabel,
+                title=name,
+                suffix=of_year("", year),
+                floating=background.job.background.floating,
             )
             plots.append(Plot(f"uncertainties_{safe_name(name)}", caption, draw))
     return plots
@@ -216,7 +227,10 @@ def _closure(result: SearchResult) -> Section:
     text = (
         "The ensemble that makes these predictions was trained on none of these events. "
         "Each chi-square uses the statistics of both samples and the bootstrap covariance, and no systematic "
-        "uncertainty." + " As the normalisation floats, only shapes are tested." * settings.floating
+        "uncertainty. The slope of data / prediction, in standard deviations, is one part of it. p is that of the "
+        "slope or of the rest, whichever is worse, allowing for the choice."
+        + " As the normalisation floats, only shapes are tested."
+        * settings.floating
     )
     rows = [
         [name, _distribution(test), _figures(test.result.before), _figures(test.result.after)]
@@ -224,7 +238,9 @@ def _closure(result: SearchResult) -> Section:
         for test in tests
     ]
     table = Table(
-        "Chi-square / degrees of freedom, and p.", ["Region", "Variable", "Constant weight", "Ensemble"], rows
+        "Chi-square / degrees of freedom, slope in sigma, and p.",
+        ["Region", "Variable", "Constant weight", "Ensemble"],
+        rows,
     )
     return Section("Closure", [text], [table], plots)
 
@@ -236,4 +252,4 @@ def _distribution(test: ClosureTest) -> str:
 def _figures(comparison: Comparison) -> str:
     if comparison.p_value is None:
         return "not testable"
-    return f"{comparison.chi2:.1f} / {comparison.ndof}, p = {comparison.p_value:.2g}"
+    return f"{comparison.chi2:.1f} / {comparison.ndof}, slope {comparison.slope:+.1f}, p = {comparison.p_value:.2g}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class WeightHealth:
     effective_events: float
     largest: float
     """The largest weight over the training's yield ratio, rounded up by at most 2.3 %."""
+    capped: float
+    """The share of the training's yield that came from weights at the ensemble's cap."""
     outside_range: float
     """The share of the signal region's events with an input beyond the range of the training."""
     furthest: Dominance
@@ -80,6 +83,7 @@ def weight_health(background: Background, year: Year) -> WeightHealth:
         events=float(weights.values.sum()),
         effective_events=float(reweighted.values.sum() ** 2 / reweighted.variances.sum()),
         largest=float(RELATIVE_WEIGHT.edges[np.flatnonzero(weights.values)[-1] + 1]),
+        capped=cast(float, data.ensemble.model.card.merit.get("capped_share", 0.0)),
         outside_range=float(outside.values[0, 1] / max(outside.values.sum(), 1)),
         furthest=dominance(np.hstack(members)),
     )

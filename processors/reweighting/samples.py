@@ -35,7 +35,9 @@ def _filled(column: ArrayLike) -> Array:
         raise JobError(f"A cut or column of the selection needs one value an event, but has the shape {array.shape}.")
     if isinstance(array, np.ma.MaskedArray):
         # The type must not depend on whether this chunk happens to have a gap.
-        return np.asarray(array.filled(False) if array.dtype == bool else np.ma.filled(array.astype(np.float32), np.nan))
+        return np.asarray(
+            array.filled(False) if array.dtype == bool else np.ma.filled(array.astype(np.float32), np.nan)
+        )
     return array
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import kstest
+from scipy.stats import chi2, kstest
 
 from demitasse.core.errors import FitError
 from demitasse.fits.binning import Binning, add_bins, choose_bins, merged
@@ -146,12 +146,33 @@ def test_closure_p_values_are_uniform_when_the_prediction_is_right(floating):
     assert kstest(found, "uniform").pvalue > 0.01
 
 
+def test_a_right_prediction_from_few_events_with_uneven_weights_is_not_rejected_too_often():
+    rng, found = np.random.default_rng(3), []
+    for _ in range(600):
+        x = rng.beta(2, 3, rng.poisson(900))
+        weight = 0.23 * rng.lognormal(-0.6, 1.1, len(x))
+        source, nominal, variance = (np.histogram(x, FINE, weights=weight**power)[0] for power in range(3))
+        observed = np.histogram(rng.beta(2, 3, rng.poisson(0.23 * 900)), FINE)[0].astype(float)
+        prediction = Prediction(
+            nominal[None], variance, Counts(source, source), Counts(0 * source, 0 * source), observed
+        )
+        found.append(closure(prediction, FINE, constant=(0.23, 0)).after.p_value)
+    assert np.mean(np.array(found) < 0.01) < 0.03
+
+
 def test_closure_needs_events_and_sees_a_wrong_yield_unless_that_floats():
     wrong = experiment(np.random.default_rng(1), distortion=0.4)
     assert compare(wrong).p_value < 1e-6
     assert compare(wrong, floating=True).p_value > 1e-3
     assert compare(prediction_of(np.full((3, 1), 2.0), observed=np.array([9.0]))).p_value is None
     assert np.average(residuals(wrong), weights=TRUTH) == pytest.approx(0.4, abs=0.15)
+
+
+def test_a_tilt_is_found_more_surely_than_by_the_whole_chi_square():
+    rng = np.random.default_rng(4)
+    found = [compare(experiment(rng, 0.5 * CENTRES), floating=True) for _ in range(50)]
+    assert np.mean([each.slope for each in found]) > 2
+    assert np.median([each.p_value / chi2.sf(each.chi2, each.ndof) for each in found]) < 0.3
 
 
 def test_smoothing_drops_noise_and_keeps_a_trend():

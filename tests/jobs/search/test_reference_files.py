@@ -48,7 +48,7 @@ def test_files_to_limit_with_the_samples_stated_yields(pythia):
     assert yields == {"SR": (578, None), "VR": (879, 207), "CR": (1721, 406)}
     per_event = 0.1 * 59_800 / 4200
     np.testing.assert_allclose(pythia.histograms["x500"]["yields/target"].values(), per_event * np.array([142, 71, 51]))
-    # Some 35 background events lie under the peak, so about 2 sqrt(35) signal events are excluded without systematics.
+    # Some 30 background events lie under the peak, so about 2 sqrt(30) signal events are excluded without systematics.
     point = pythia.results["limits"]["x500"]
     excluded = point["limit_without_systematics"]["expected"] / 0.1 * 142 * per_event
     assert 10 < excluded < 30
@@ -62,6 +62,7 @@ def test_pt_hh_closes_in_the_validation_region_only_with_the_ensemble(pythia):
     assert pythia.results["yields"]["all"]["VR"]["predicted"] == pytest.approx(207, rel=0.25)
 
 
+@pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
 def test_cabinetry_finds_no_signal_in_the_blind_workspace(pythia):
     workspace = json.loads((pythia.folder / "workspace.json").read_text())
     np.testing.assert_allclose(workspace["observations"][0]["data"], pythia.results["templates"]["SR"]["background"])
