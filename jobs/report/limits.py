@@ -93,7 +93,7 @@ def draw_limits(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str) -> Fi
     axes.yaxis.set(major_locator=_log_ticks(low, high), minor_formatter=NullFormatter())
     if low > 1e-3 and high < 1e4:
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.legend(ncols=2, loc="upper right", columnspacing=1.0, handlelength=1.6)
+    axes.legend(ncols=2, loc="upper right", columnspacing=1.0, handlelength=1.6, frameon=True, edgecolor="none")
     return figure
 
 
