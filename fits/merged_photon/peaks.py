@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from iminuit import Minuit
+from scipy.optimize import approx_fprime
 from scipy.special import chdtrc, ndtr, xlogy
 
 from ...core.arrays import Array
@@ -83,10 +84,13 @@ def fit_peak(
         below = ndtr((edges - position) / width)
         return np.asarray(share * entries * (below[1:] - below[:-1]))
 
+    def both(parameters: Array) -> Array:
+        return np.asarray(quadratic @ parameters[:3] + gaussian(parameters))
+
     flat = _minimised(counts, lambda p: quadratic @ p, [1, 1, 1], [(0, None)] * 3)
     start = [0.3, 0.3, 0.3, np.clip(near.centres[np.convolve(counts, np.ones(5), "same").argmax()], *search)]
     limits = [*[(0, None)] * 3, (edges[0], edges[-1]), ((edges[1] - edges[0]) / 2, span / 2), (0, None)]
-    fit = _minimised(counts, lambda p: quadratic @ p[:3] + gaussian(p), [*start, span / 8, 0.7], limits)
+    fit = _minimised(counts, both, [*start, span / 8, 0.7], limits)
     best = np.array(fit.values)
     # The position and the width are free to chase a fluctuation, so the Gaussian counts as three parameters.
     if chdtrc(3, max(flat.fval - fit.fval, 0)) > ndtr(-min_significance):
@@ -95,21 +99,33 @@ def fit_peak(
         return NOT_CONVERGED
     if not search[0] <= best[3] <= search[1]:
         return NoFit(f"no peak between {search[0]:g} and {search[1]:g} GeV")
+    inflation = _shape_inflation(counts, both, fit)
     fit.minos(3, 4)
     position, width = fit.merrors.values()
     if not all(end.is_valid and not (end.at_lower_limit or end.at_upper_limit) for end in (position, width)):
         return NoFit("the fit does not bound the peak's position and width")
     return Peak(
         position=float(best[3]),
-        position_error=(position.upper - position.lower) / 2,
+        position_error=inflation[3] * (position.upper - position.lower) / 2,
         width=float(best[4]),
-        width_error=(width.upper - width.lower) / 2,
+        width_error=inflation[4] * (width.upper - width.lower) / 2,
         chi_square=fit.fval,
         degrees_of_freedom=len(counts) - len(best),
         edges=edges,
         signal=weight * gaussian(best),
         background=weight * quadratic @ best[:3],
     )
+
+
+def _shape_inflation(counts: Array, model: Callable[[Array], Array], fit: Minuit) -> list[float]:
+    """How much more each parameter scatters than the likelihood says, because a real peak is not a Gaussian.
+
+    It is the sandwich estimate of the error over the plain one, and never below 1.
+    """
+    best, covariance = np.array(fit.values), np.array(fit.covariance)
+    scores = approx_fprime(best, model) / (model(best)[:, None] + 1e-9)
+    sandwich = counts @ (scores @ covariance) ** 2
+    return [max(float(ratio), 1.0) for ratio in np.sqrt(sandwich / np.maximum(np.diag(covariance), 1e-300))]
 
 
 def _minimised(

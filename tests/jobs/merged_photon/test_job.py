@@ -107,16 +107,24 @@ def test_templates_are_the_signal_with_the_stored_correction(whole, files):
     weight = whole.summary["datasets"][name]["scale"]
     with uproot.open(whole.folder / "histograms.root") as file:
         (folder,) = file["fit"].keys(recursive=False, cycle=False)
-        for path, variations in (("", ["nominal"] * 2), ("/variations/mass_smear_eta1_up", ["nominal", "smear_up"])):
+        for path, variations in (
+            ("", ["nominal", "nominal"]),
+            ("/variations/mass_scale_eta0_up", ["scale_up", "nominal"]),
+            ("/variations/mass_smear_eta1_up", ["nominal", "smear_up"]),
+        ):
             scale, smear = (
                 np.where(eta < 0.7, *(stored[key].evaluate("any", variation, eta) for variation in variations))
                 for key in ("mass_scale", "mass_smear")
             )
             smeared, edges = random.normal(scale * mass, smear, (300, *mass.shape)), np.linspace(0, 1.2, 49)
-            plain = np.histogram(smeared, edges)[0] / 300
-            assert file[f"fit/{folder}{path}/mass"].values() / weight == pytest.approx(plain, abs=2)
-            plain = np.histogram2d(*smeared.reshape(-1, 2).T, edges[::2])[0] / 300
-            assert file[f"fit/{folder}{path}/mass_pair"].values() / weight == pytest.approx(plain, abs=2.5)
+            # Edges cut through stored bins, which are a 25th and a 5th of a template's bin and taken as flat.
+            for key, plain, noise in (
+                ("mass", np.histogram(smeared, edges)[0] / 300, 0.4),
+                ("mass_pair", np.histogram2d(*smeared.reshape(-1, 2).T, edges[::2])[0] / 300, 1.2),
+            ):
+                template = file[f"fit/{folder}{path}/{key}"].values() / weight
+                assert (np.abs(template - plain) < 1 + noise * np.sqrt(plain)).all()
+                assert template.sum() == pytest.approx(plain.sum(), rel=0.01)
 
 
 def test_report_has_the_papers_figures_and_keeps_names_as_text(whole):
@@ -156,7 +164,7 @@ def test_pileup_table_and_named_periods(files, client, tmp_path):
     assert by_pileup[18].value == by_run[runs[0] * 1j].value > 0
     assert by_pileup[18].value + by_pileup[44].value == min(result.summary["datasets"]["diphoton"]["cutflow"].values())
     assert peaks["pi0"]["trends"]["period"]["fits"]["none"]["no_fit"].startswith("too thin")
-    table.write_text("#run:fill,ls,avgpu\n" + "".join(rows[:-40]))
+    table.write_text("#run:fill,ls,avgpu\n" + "".join(rows[: len(rows) // 2]))
     with pytest.raises(DemitasseError, match=r"lacks \d+ luminosity blocks"):
         run(job, out=tmp_path / "out", client=client)
 
