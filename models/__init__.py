@@ -7,8 +7,9 @@ from .card import Card, Input
 from .model import Model
 
 if TYPE_CHECKING:
+    from .ensemble import RatioEnsemble
     from .merged_photon import MassRegressor
 
-# Lazy, because it loads numba.
-__getattr__ = lazy_exports(__name__, {"MassRegressor": ".merged_photon"})
-__all__ = ["Card", "Input", "MassRegressor", "Model"]
+# Lazy, so that reading a card does not load numba.
+__getattr__ = lazy_exports(__name__, {"MassRegressor": ".merged_photon", "RatioEnsemble": ".ensemble"})
+__all__ = ["Card", "Input", "MassRegressor", "Model", "RatioEnsemble"]
