@@ -57,9 +57,8 @@ def main() -> None:
     slopes = 1 - (shape * totals / np.maximum(expected, 1)) ** 2
     noise_bound = np.sqrt((slopes**2 * expected).sum(axis=2) + 2 * len(shape)) / totals[..., 0]
     print(f"{smearing / folding:.0f} times faster")
-    print(
-        f"root mean square difference: {np.sqrt(np.mean(((plain - folded) / noise_bound) ** 2)):.2f} of the Poisson noise"
-    )
+    difference = np.sqrt(np.mean(((plain - folded) / noise_bound) ** 2))
+    print(f"root mean square difference: {difference:.2f} of the Poisson noise")
 
 
 if __name__ == "__main__":

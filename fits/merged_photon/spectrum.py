@@ -33,7 +33,7 @@ class Spectrum:
 
     @property
     def errors(self) -> Array:
-        return np.sqrt(self.squares[1:-1])
+        return np.asarray(np.sqrt(self.squares[1:-1]))
 
     @property
     def centres(self) -> Array:
