@@ -21,9 +21,9 @@ def decay(
     mass, count = kinematics.mass(parent), parent.shape[1]
     energy = (mass**2 + mass1**2 - mass2**2) / (2 * mass)
     momentum = np.sqrt(np.maximum(energy**2 - mass1**2, 0))
-    cos_theta = rng.uniform(-1, 1, count) if cos_theta is None else cos_theta
-    sin_theta, phi = np.sqrt(1 - cos_theta**2), rng.uniform(-np.pi, np.pi, count)
-    at_rest = momentum * np.stack([sin_theta * np.cos(phi), sin_theta * np.sin(phi), cos_theta])
+    cosine = np.asarray(rng.uniform(-1, 1, count) if cos_theta is None else cos_theta)
+    sine, phi = np.sqrt(1 - cosine**2), rng.uniform(-np.pi, np.pi, count)
+    at_rest = momentum * np.stack([sine * np.cos(phi), sine * np.sin(phi), cosine])
     boosted_energy = (parent[3] * energy + (parent[:3] * at_rest).sum(axis=0)) / mass
     first = np.vstack([at_rest + parent[:3] * (energy + boosted_energy) / (parent[3] + mass), boosted_energy])
     return first, parent - first

@@ -10,12 +10,12 @@ from torch import Tensor
 from .ratio_events import Events, comparison_size
 from .ratio_losses import Loss
 from .ratio_settings import RatioSettings
-from .stacked import Adam, Stack, one_cycle
+from .stacked import Adam, Stack, direct_terms, one_cycle
 
 Progress = Callable[[int, int], None]
 
-LINEAR_PENALTY = 1.0
-"""Only keeps the linear term finite where the samples do not overlap."""
+SLOPE_PENALTY, BEND_PENALTY = 1.0, 50.0
+"""On the direct terms. They are light, because a shrunken slope or curvature biases the ends of a histogram."""
 MAX_STEPS = 5000
 _BLOCK_VALUES = 1 << 20  # of one layer of all members, so that memory does not grow with the samples
 _TRIAL_MEMBERS, _TRIAL_HOLDOUT, _TRIAL_EVENTS, _TRIAL_MIN_SIZE = 3, 0.25, 400_000, 200
@@ -163,7 +163,7 @@ class _Fit:
         """A Newton step on the output weights, the bias and the linear term, which the output is linear in."""
         stack = self.stack
         parts = [part[:, 0] for part in (stack.weights[-1], stack.biases[-1], stack.linear) if part is not None]
-        penalties = self.penalty[:, 0], 0, LINEAR_PENALTY
+        penalties: tuple[Tensor | float, ...] = self.penalty[:, 0], 0, self._direct_penalty
         ridge = torch.cat([torch.ones_like(a) * b / self.size for a, b in zip(parts, penalties, strict=False)], dim=1)
         values = torch.cat(parts, dim=1)
         slope, curvature = ridge * values, torch.diag_embed(ridge + 1e-5)
@@ -185,14 +185,21 @@ class _Fit:
                 u = stack.output(x, hidden).requires_grad_()
                 with torch.enable_grad():
                     value = self.loss(u, events.shares(rows), u.shape[1] if events is self.source else 0).sum()
-                shared = torch.cat([torch.ones_like(x[:1]), *([] if stack.linear is None else [x])])
+                shared = torch.cat([torch.ones_like(x[:1]), *([] if stack.linear is None else [direct_terms(x)])])
                 basis = torch.cat([hidden, shared.expand(stack.members, -1, -1)], dim=1)
                 yield basis, torch.autograd.grad(value, u)[0].contiguous()[:, None]
 
     @property
+    def _direct_penalty(self) -> Tensor:
+        return self.penalty.new_tensor([SLOPE_PENALTY, BEND_PENALTY]).repeat_interleave(self.source.x.shape[1])
+
+    @property
     def _penalties(self) -> list[float | Tensor]:
         """For each of the stack's parameters. They are Gaussian priors, so they fall as 1 / size."""
-        layers, linear = len(self.stack.weights), [] if self.stack.linear is None else [LINEAR_PENALTY / self.size]
+        layers, linear = (
+            len(self.stack.weights),
+            [] if self.stack.linear is None else [self._direct_penalty / self.size],
+        )
         return [*[self.penalty / self.size] * layers, *[0.0] * layers, *linear]
 
     def _shared_gradients(self, source_rows: Tensor, target_rows: Tensor) -> list[Tensor]:

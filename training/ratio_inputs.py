@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.errors import TrainingError
+from ..core.random import event_keys
 from ..models.ensemble import as_matrix, non_finite
 
 MIN_EVENTS = 20
@@ -39,8 +40,8 @@ def checked_samples(source: _Given, target: _Given, names: Sequence[str] | None)
     if len(set(names)) != len(names) or len(names) != shapes[0][1]:
         raise TrainingError(f"names: needs {shapes[0][1]} different names, one for each input, but is {names}.")
     samples = [
-        _sample("source", matrices[0], *source[1:], names, first_key=0),
-        _sample("target", matrices[1], *target[1:], names, first_key=1 << 63),
+        _sample("source", matrices[0], *source[1:], names, stream=0),
+        _sample("target", matrices[1], *target[1:], names, stream=1),
     ]
     for k, name in enumerate(names):
         if ((column := samples[0].x[:, k]) == column[0]).all():
@@ -52,12 +53,12 @@ def checked_samples(source: _Given, target: _Given, names: Sequence[str] | None)
 
 
 def _sample(
-    role: str, x: Array, weights: ArrayLike | None, keys: ArrayLike | None, names: Sequence[str], *, first_key: int
+    role: str, x: Array, weights: ArrayLike | None, keys: ArrayLike | None, names: Sequence[str], *, stream: int
 ) -> Sample:
     if problem := non_finite(x, names):
         raise TrainingError(f"{problem} of the {role} sample. Remove those events or replace the values.")
     weights = np.ones(len(x)) if weights is None else np.asarray(weights, np.float64)
-    keys = np.arange(len(x), dtype=np.uint64) + np.uint64(first_key) if keys is None else np.asarray(keys)
+    keys = event_keys(np.arange(len(x)), np.array(stream), np.array(0)) if keys is None else np.asarray(keys)
     for name, values in (("weights", weights), ("keys", keys)):
         if values.shape != (len(x),):
             raise TrainingError(f"{role}_{name}: needs one value for each of {len(x)} events, not {values.shape}.")

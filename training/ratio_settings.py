@@ -43,7 +43,7 @@ class RatioSettings(Settings):
     scaling: Literal["quantile", "standard"] = "quantile"
     """`standard` shifts and scales each input. `quantile` also pulls in long tails."""
     linear_term: bool = True
-    """Add a term that is linear in the scaled inputs, and that `penalty` does not shrink."""
+    """Add a slope and a curvature for each input, beside the network. `penalty` does not shrink them."""
     dropout: Share = 0.0
     schedule: Literal["one_cycle", "early_stopping"] = "one_cycle"
     """`one_cycle` takes `steps` steps. `early_stopping` keeps each member's best epoch, at a constant rate."""

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from ..core.arrays import Array
 
 _LEVELS = ndtr(np.linspace(-3.5, 3.5, 15))
+_SLACK = 1.5  # an input that is nearly normal is left straight
 _ROWS = 100_000  # enough to find the quantiles
 
 
@@ -65,4 +66,4 @@ def _ramps(values: Array) -> tuple[Array, Array]:
     slopes = np.diff(scores) / np.maximum(np.diff(knots), 1e-30)
     # A sharp edge, such as a cut, is not stretched into a tail: that would put a kink into a smooth ratio.
     typical = np.quantile(slopes, 0.5, weights=below[1:] - up_to[:-1] + 1, method="inverted_cdf")
-    return knots, np.minimum(slopes, typical)
+    return knots, np.minimum(_SLACK * slopes, typical)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..core.arrays import Array
 from .scaling import Scaling
-from .stacked import Stack
+from .stacked import BEND_MEAN, BEND_SLOPE, BEND_WAIST, Stack
 
 _UNITS_AT_ONCE = 320  # members go through all their layers in groups that stay in the processor's cache
 
@@ -50,7 +50,11 @@ def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
     together = max(1, _UNITS_AT_ONCE // max(weight.shape[1] for weight in stack.weights))
     parts = [_add_members(graph, stack, slice(k, k + together), batch) for k in range(0, stack.members, together)]
     output = graph.add("Squeeze", graph.add("Concat", *parts, axis=1), np.array([0]))
-    return output if stack.linear is None else graph.add("Gemm", stack.linear[:, 0], x, output)
+    if stack.linear is None:
+        return output
+    slope, waist, mean = (np.array(value, np.float32) for value in (BEND_SLOPE**2, BEND_WAIST**2, BEND_MEAN))
+    bend = graph.add("Sqrt", graph.add("Add", graph.add("Mul", graph.add("Mul", x, x), slope), waist))
+    return graph.add("Gemm", stack.linear[:, 0], graph.add("Concat", x, graph.add("Sub", bend, mean), axis=0), output)
 
 
 def _add_members(graph: Graph, stack: Stack, members: slice, state: str) -> str:

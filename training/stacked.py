@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Activation = Literal["silu", "relu"]
+BEND_SLOPE, BEND_WAIST, BEND_MEAN = 3.0, 6.0, 6.65  # about zero mean and unit variance for a normal input
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Stack:
     biases: list[Tensor]
     """For each layer, (members, outputs, 1)."""
     linear: Tensor | None
-    """(members, 1, features): a term from the inputs straight to the output."""
+    """(members, 1, 2 x features): weights from the `direct_terms` straight to the output."""
     activation: Activation
 
     @classmethod
@@ -50,7 +51,7 @@ class Stack:
             weights = [uniform(outputs, inputs, bound=math.sqrt(6 / inputs)) for inputs, outputs in layers[:-1]]
             weights.append(uniform(1, widths[-1], bound=0.2 / math.sqrt(widths[-1])))
             biases = [*(uniform(outputs, 1, bound=1) for outputs in widths[1:]), uniform(1, 1, bound=0)]
-        return cls(weights, biases, uniform(1, widths[0], bound=0) if linear_term else None, activation)
+        return cls(weights, biases, uniform(1, 2 * widths[0], bound=0) if linear_term else None, activation)
 
     @property
     def members(self) -> int:
@@ -74,10 +75,15 @@ class Stack:
     def output(self, x: Tensor, hidden: Tensor) -> Tensor:
         """(members, events)"""
         output = _times(self.weights[-1], hidden) + self.biases[-1]
-        return (output if self.linear is None else output + _times(self.linear, x)).squeeze(1)
+        return (output if self.linear is None else output + _times(self.linear, direct_terms(x))).squeeze(1)
 
     def __call__(self, x: Tensor, *, dropout: float = 0, generator: torch.Generator | None = None) -> Tensor:
         return self.output(x, self.hidden(x, dropout=dropout, generator=generator))
+
+
+def direct_terms(x: Tensor) -> Tensor:
+    """Each input, and then a hyperbola of each: a parabola in the bulk, which grows only linearly in the tails."""
+    return torch.cat([x, x.square().mul_(BEND_SLOPE**2).add_(BEND_WAIST**2).sqrt_().sub_(BEND_MEAN)], dim=-2)
 
 
 def _times(weight: Tensor, x: Tensor) -> Tensor:

@@ -60,4 +60,4 @@ def _share_below(scores: Array, others: Array, weights: Array) -> Array:
     """Ties count half."""
     order = np.argsort(others)
     ranked, below = others[order], np.r_[0, np.cumsum(weights[order])]
-    return np.asarray(below[ranked.searchsorted(scores, "left")] + below[ranked.searchsorted(scores, "right")]) / 2
+    return np.asarray((below[ranked.searchsorted(scores, "left")] + below[ranked.searchsorted(scores, "right")]) / 2)
