@@ -146,7 +146,7 @@ def _subjets(events: ak.Array, entries: Array, jets: Array) -> Columns:
             "FatJet_subJetIdx1 or FatJet_subJetIdx2 points past the end of SubJet. Subjets were probably removed "
             "from these files without renumbering. Use files that keep the SubJet table whole."
         )
-    has_two = (indices >= 0).all(axis=0)
+    has_two = (indices[0] >= 0) & (indices[1] >= 0)
     rows, pt = (first_row[entries] + indices)[:, has_two], values(events, "SubJet_pt")
     rows = np.where(pt[rows[0]] >= pt[rows[1]], rows, rows[::-1])
     columns: Columns = {"two_subjets": has_two}

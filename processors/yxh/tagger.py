@@ -40,7 +40,7 @@ class Tagger:
             other = scores[1] if self.qcd else 1 - scores[0]
         ran = ((scores >= 0) & (scores < np.inf)).all(axis=0) & (scores.sum(axis=0) > 0)
         ratio = np.fmax(scores[0], SMALLEST_SCORE) / np.fmax(other, SMALLEST_SCORE)
-        return np.log(ratio, where=ran, out=np.full(len(ran), np.log(SMALLEST_SCORE) - 1))
+        return np.asarray(np.log(ratio, where=ran, out=np.full(len(ran), np.log(SMALLEST_SCORE) - 1)))
 
 
 KNOWN_TAGGERS = (

@@ -38,7 +38,8 @@ def parton_jets(pt: Array, eta: Array, phi: Array, mass: Array, colour: Array, r
     z = least * (0.5 / least) ** rng.random(len(pt))
     opening, turn = mass / (pt * np.sqrt(z * (1 - z))), rng.uniform(0, 2 * np.pi, len(pt))
     prongs, reach = np.zeros((len(pt), PRONGS, REACH + 1)), np.minimum(_REACH_OVER_OPENING * opening, RADIUS)
-    for subjet, (share, offset, charge) in enumerate([(1 - z, -z * opening, colour), (z, (1 - z) * opening, GLUON)]):
+    harder, softer = (1 - z, -z * opening, colour), (z, (1 - z) * opening, np.full(len(pt), GLUON))
+    for subjet, (share, offset, charge) in enumerate([harder, softer]):
         row = np.broadcast_arrays(share, offset * np.cos(turn), offset * np.sin(turn), subjet, charge, reach)
         prongs[:, subjet] = np.stack(row, axis=1)
     return Seeds(pt, eta, phi, mass, colour, prongs)

@@ -64,11 +64,6 @@ class YXHBackground(BackgroundSettings):
     """Of the two-prong fits. The bump hunt always refits it."""
 
 
-class YXHBumpHunt(BumpHuntSettings):
-    min_effective_events: NonNegativeFloat = 2
-    """Bins are merged until each one's prediction rests on this many effective template events."""
-
-
 class YXHDataset(SearchDataset):
     parameters = ("m_y", "m_x")
 
@@ -91,7 +86,7 @@ class YXHJob(Cuts, SearchJob):
     windows: Annotated[Windows, Affects.FILL] = Windows()
     m_y_edges: Annotated[FineEdges, Affects.FILL] = (*range(1300, 4000, 100), *range(4000, 7001, 200))
     """The fine bins that are filled. The first and last also take what lies beyond them."""
-    bump_hunt: Annotated[YXHBumpHunt, Affects.FIT] = YXHBumpHunt()
+    bump_hunt: Annotated[BumpHuntSettings, Affects.FIT] = BumpHuntSettings()
 
     @field_validator("ensemble", mode="before")
     @classmethod

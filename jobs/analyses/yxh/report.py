@@ -158,9 +158,10 @@ def _anomaly_score(job: YXHJob, result: YXHResult) -> Section:
             if (scores := counts(filled, "anomaly_score/score").values[0]).sum() > 0:
                 shapes[name] = scores / scores.sum()
     variables = (search.m_x(job.windows.large_jet), search.m_y(job))
+    folders = {f"anomaly_score/{variable.column}": variable for variable in variables}
     curves = [
-        (v, *(net_counts(background, f"anomaly_score/{v.column}/{part}") for part in ("scored", "kept")))
-        for v in variables
+        (variable, net_counts(background, f"{folder}/scored"), net_counts(background, f"{folder}/kept"))
+        for folder, variable in folders.items()
     ]
     drawn = dict([*shapes.items()][:_MOST_SIGNALS_DRAWN])
     draw = partial(_draw_score, net_counts(background, "anomaly_score/score"), drawn, curves, job.anomaly.threshold)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ....fits.inference import BumpHunt
 
 LEAST_SHARE = 0.1
-"""A two-prong region enters a point's likelihood if it has this share of the other one's 1 / variance."""
+"""A two-prong region enters a point's likelihood if it has this share of the other one's 1 / limit squared."""
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,18 @@ def fit(context: YXHContext, filled: Mapping[str, Filled]) -> YXHResult:
 
 
 def _limit_slices(job: YXHJob, background: Background, point: Mapping[str, float]) -> Sequence[Slice]:
-    """At most one window of each two-prong region, by expected sensitivity. The tagged data play no part."""
+    """At most one window of each two-prong region, by its expected limit. The tagged data play no part."""
     signals = [name for name, dataset in job.datasets.items() if dataset.point == point]
 
     def information(part: Slice) -> float:
         try:
             model = build_model(background, [part], signals)[0]
+            blind = replace(model, channels=tuple(replace(channel, observed=None) for channel in model.channels))
+            return float(inference.upper_limit(blind).median ** -2)
         except FitError:
             return 0.0
-        # In a single bin, a free normalisation absorbs any signal.
-        if job.background.floating and all(len(channel.edges) == 2 for channel in model.channels):
-            return 0.0
-        return float(model.sensitivity**-2)
 
-    best = {}
+    best: dict[Slice, float] = {}
     for region, windows in job.windows.holding(point["m_x"]).items():
         options = {Slice(region, window): information(Slice(region, window)) for window in windows}
         best |= dict(sorted(options.items(), key=lambda option: -option[1])[:1])
@@ -115,7 +113,7 @@ def hunt_bumps(job: YXHJob, background: Background, *, fit: bool = True) -> "Bum
     )
     return inference.hunt_bumps(
         sample.summed(lambda cells: cells.reshape(shape)),
-        np.sum([year.observed for year in years], axis=0).reshape(shape),
+        np.array([year.observed for year in years]).sum(axis=0).reshape(shape),
         x_edges=x_edges,
         y_edges=y_edges,
         windows=job.windows.large_jet,

@@ -22,8 +22,7 @@ ANOMALY = "anomaly"
 """The name of the signal region, of its column and of its model."""
 
 _MOMENTUM = {"pt": ("$p_T$", "GeV"), "eta": (r"$\eta$", ""), "phi": (r"$\phi$", "")}
-# Bins about as wide as the count's spread: finer ones dilute a chi-square test of its shift.
-_TRACKS = Variable("n_tracks", "H candidate tracks", edges=np.arange(-0.5, 128, 8))
+_TRACKS = Variable("n_tracks", "H candidate tracks", edges=np.arange(-0.5, 120, 2))
 FEATURES = (
     *(Variable(f"{name}_h", f"H candidate {label}", unit) for name, (label, unit) in _MOMENTUM.items()),
     Variable("energy_h", "H candidate energy", "GeV"),

@@ -38,9 +38,7 @@ def test_25_injected_events_are_found(reference_data, samples, client, pythia):
     models = {"models": str(pythia.run.folder / "models")}
     job = JOB | models | {"datasets": {"data": samples.dataset("yxh_2prong", signal)}, "skim": {}}
     skim = run(job, out=samples.folder / "yxh_2prong", client=client, until="skim").folder / "skims"
-    flags = uproot.concatenate(
-        dict.fromkeys(skim.rglob("*.root"), "Events"), ["event", "Derived_SR", "Derived_tagged"]
-    )
+    flags = uproot.concatenate(dict.fromkeys(skim.rglob("*.root"), "Events"), ["event", "Derived_SR", "Derived_tagged"])
     chosen = flags.event[flags.Derived_SR & flags.Derived_tagged][:25].tolist()
     rows = [k for k, event in enumerate(signal["event"].tolist()) if event in chosen]
     data = samples.dataset("yxh_25", {name: values[rows] for name, values in signal.items()})
@@ -51,7 +49,8 @@ def test_25_injected_events_are_found(reference_data, samples, client, pythia):
     hunt = injected.results["bump_hunt"]
     assert hunt["best"]["window"][0] < 200 < hunt["best"]["window"][1]
     assert 2200 < hunt["best"]["bump"][0] < 3000 < hunt["best"]["bump"][1]
-    assert hunt["global_p"] < 0.05
+    assert hunt["best"]["bump_observed"] > 5 * hunt["best"]["bump_expected"]
+    assert hunt["global_p"] < pythia.results["bump_hunt"]["global_p"] / 3
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,25 @@
+from functools import cache
+
 import awkward as ak
 import pytest
-import uproot
 
 from demitasse.jobs.engine.events import nanoevents
+from demitasse.jobs.engine.files import Source
+from demitasse.jobs.engine.tables import open_table
 
-FIELDS = ("pt", "eta", "phi", "mass", "msoftdrop", "n2b1", "rawFactor", "chMultiplicity", "pdgId", "puppiWeight")
+FIELDS = (
+    "pt",
+    "eta",
+    "phi",
+    "mass",
+    "msoftdrop",
+    "n2b1",
+    "rawFactor",
+    "chMultiplicity",
+    "pdgId",
+    "puppiWeight",
+    "charge",
+)
 TABLES = ("FatJet", "SubJet", "Jet", "PFCand", "PFCands", "FatJetPFCand", "FatJetPFCands")
 
 
@@ -14,14 +29,20 @@ def is_read(name):
     return name in ("run", "luminosityBlock", "event") or (table in TABLES and wanted)
 
 
-@pytest.fixture
-def nano():
-    """NanoEvents of a file's jets, or of branches."""
+@pytest.fixture(scope="session")
+def jet_branches(reference_data):
+    """Of a reference file, by its path there."""
 
-    def read(source):
-        if not isinstance(source, dict):
-            with uproot.open({source: "Events"}) as tree:
-                source = {name: tree[name].array() for name in filter(is_read, tree.keys())}
-        return nanoevents({name: ak.Array(values) for name, values in source.items()}, {})
+    @cache
+    def read(file):
+        path = str(reference_data / file)
+        table = open_table(Source((path,)), path, 60)
+        with table.resources:
+            return next(table.chunks([*filter(is_read, table.paths)], 0, table.entries, table.entries))
 
     return read
+
+
+@pytest.fixture
+def nano():
+    return lambda branches: nanoevents({name: ak.Array(values) for name, values in branches.items()}, {})

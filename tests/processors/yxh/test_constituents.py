@@ -1,7 +1,6 @@
 import awkward as ak
 import numpy as np
 import pytest
-import uproot
 import vector
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,10 +64,9 @@ def test_a_jet_without_mass_has_no_sequence(pt):
 
 
 @pytest.mark.parametrize("file", ["nano_tt_v15.root", "pfnano_rntuple.root"])
-def test_real_constituents_add_up_to_the_uncorrected_jet(reference_data, nano, file):
-    with uproot.open({reference_data / "nanoaod" / file: "Events"}) as tree:
-        layout = constituents_in(set(tree.keys()))
-    events = nano(reference_data / "nanoaod" / file)
+def test_real_constituents_add_up_to_the_uncorrected_jet(jet_branches, nano, file):
+    branches = jet_branches(f"nanoaod/{file}")
+    layout, events = constituents_in(branches), nano(branches)
     first_row = offsets(events, "FatJet_pt")
     entries, jets = np.nonzero(np.arange(5) < np.diff(first_row)[:, None])
     central = np.abs(values(events, "FatJet_eta")) < 2.4

@@ -3,7 +3,6 @@ import math
 import awkward as ak
 import numpy as np
 import pytest
-import uproot
 import vector
 from pydantic import ValidationError
 
@@ -85,20 +84,15 @@ def by_hand(event, cuts, d_xbb):
         ("nanoaod/pfnano_rntuple.root", LOOSE, two_class),
     ],
 )
-def test_columns_equal_a_per_event_loop(reference_data, nano, file, cuts, d_xbb):
-    with uproot.open({reference_data / file: "Events"}) as tree:
-        names = set(tree.keys())
-        selection = YXHSelection(
-            cuts, taggers_in(names)[0], "chMultiplicity" if "FatJet_chMultiplicity" in names else constituents_in(names)
-        )
-        read = [*selection.jet_branches, *selection.tagger.branches]
-        if "PFCands_pt" in names:
-            read += ["FatJetPFCands_jetIdx", "FatJetPFCands_pFCandsIdx", "PFCands_charge", "PFCands_puppiWeight"]
-        columns = {name: tree[name].array(entry_stop=400).tolist() for name in read}
+def test_columns_equal_a_per_event_loop(jet_branches, nano, file, cuts, d_xbb):
+    branches = {name: values[:400] for name, values in jet_branches(file).items()}
+    tracks = "chMultiplicity" if "FatJet_chMultiplicity" in branches else constituents_in(branches)
+    selection = YXHSelection(cuts, taggers_in(branches)[0], tracks)
+    columns = {name: values.tolist() for name, values in branches.items()}
     events = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     rows = {k: row for k, event in enumerate(events) if (row := by_hand(event, cuts, d_xbb))}
 
-    selected = selection(nano(reference_data / file)[:400])
+    selected = selection(nano(branches))
     assert len(rows) >= 8
     assert any(row["resolved"] for row in rows.values())
     assert selected.entries.tolist() == list(rows)
@@ -114,8 +108,8 @@ def test_columns_equal_a_per_event_loop(reference_data, nano, file, cuts, d_xbb)
         ("signal_4prong", [7, 12, 265, 539, 7, 4, 2, 3]),
     ],
 )
-def test_yields_are_those_published_with_the_samples(reference_data, nano, name, yields):
-    columns = SELECTION(nano(reference_data / f"pythia/yxh_{name}.root")).columns
+def test_yields_are_those_published_with_the_samples(jet_branches, nano, name, yields):
+    columns = SELECTION(nano(jet_branches(f"pythia/yxh_{name}.root"))).columns
     regions = ("LSB", "SR", "HSB", "training")
     assert [(columns[region] & columns[tag]).sum() for region in regions for tag in ("untagged", "tagged")] == yields
 
