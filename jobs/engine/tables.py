@@ -161,7 +161,7 @@ def open_table(source: Source, url: str, timeout: float) -> Table:
 
     with ExitStack() as resources:
         table: Table
-        if url.partition("?")[0].endswith((".parquet", ".parq", ".pq")):
+        if url.partition("?")[0].lower().endswith((".parquet", ".parq", ".pq")):
             table = _Parquet(resources.enter_context(fsspec.open(url, expand=False)))
         else:
             # A mapping keeps uproot from reading a colon in the name as the start of an object's path.

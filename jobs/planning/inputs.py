@@ -30,10 +30,10 @@ def expand(name: str, dataset: Dataset, folder: Path) -> list[Source]:
 
 
 def _entry(entry: str, folder: Path, dataset: str, template: Source) -> Iterator[Source]:
-    fileset, _, member = entry.rpartition("#") if ".json#" in entry else (entry, "", "")
-    if fileset.endswith((".json", ".json.gz")):
+    fileset, _, member = entry.rpartition("#") if ".json#" in entry.lower() else (entry, "", "")
+    if fileset.lower().endswith((".json", ".json.gz")):
         yield from _fileset(_absolute(fileset, folder), member, dataset, template)
-    elif entry.endswith(_LISTS):
+    elif entry.lower().endswith(_LISTS):
         for path in _matches(_absolute(entry, folder)):
             yield from _list(path, folder, template)
     else:
@@ -63,7 +63,7 @@ def _matches(pattern: str) -> list[str]:
             for parent, _, names in os.walk(pattern, followlinks=True)
             for name in names
             # CRAB keeps the partial output of failed jobs in `failed`, beside that of their resubmissions.
-            if name.endswith(_EVENT_FILES)
+            if name.lower().endswith(_EVENT_FILES)
             and name[0] != "."
             and "failed" not in Path(parent).relative_to(pattern).parts
         ]

@@ -21,12 +21,12 @@ def test_every_way_of_listing_files_finds_each_once(toy):
     toy.write("run [1]/failed/a b.root")
     shutil.copy(toy.folder / names[0], toy.folder / "copy.root")
     text = f"# my files\r\n\r\n{names[0]}  # the first\r\n  {toy.folder / names[1]}\r\n"
-    (toy.folder / "list.txt").write_bytes(text.encode("utf-8-sig"))
+    (toy.folder / "LIST.TXT").write_bytes(text.encode("utf-8-sig"))
     fileset = {"/JetHT/Run": {"files": {names[0]: "Events", names[1]: {"object_path": "Events", "steps": None}}}}
     (toy.folder / "fileset.json").write_text(json.dumps(fileset))
     for files in (
         ["run [1]"],
-        ["list.txt"],
+        ["LIST.TXT"],
         ["fileset.json"],
         ["run [1]/*.root", "run [1]/d*/*"],
         [*names, "copy.root", *names],
