@@ -33,11 +33,11 @@ class Spectrum:
 
     @property
     def errors(self) -> Array:
-        return np.asarray(np.sqrt(self.squares[1:-1]))
+        return np.sqrt(self.squares[1:-1])
 
     @property
     def centres(self) -> Array:
-        return np.asarray(self.edges[:-1] + self.edges[1:]) / 2
+        return np.asarray((self.edges[:-1] + self.edges[1:]) / 2)
 
     @property
     def total(self) -> float:
