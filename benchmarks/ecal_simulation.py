@@ -9,6 +9,7 @@ import numpy as np
 from photon_samples import Photons, read, simulated
 
 from demitasse.jobs.report import style
+from demitasse.models import MassRegressor
 from demitasse.simulation.merged_photon.calorimeter import TUNED, Shower
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -43,6 +44,9 @@ def observables(sample: Photons):
     for k in range(len(ETA_EDGES) - 1):
         ring = np.digitize(np.abs(v["eta"]), ETA_EDGES) == k + 1
         cases += [(np.log(1.001 - v["r9"]), ring), (np.log(v["phiWidth"]), ring)]
+    # A regressor notices what no single shape does, so the mass that it gives photons counts most.
+    regressed = MassRegressor.load("builtin").estimate(sample.images).mass
+    cases += 4 * [(regressed, pt & width) for pt in (soft, ~soft) for width in (narrow, ~narrow)]
     quantiles = np.array([np.quantile(values[chosen], QUANTILES) for values, chosen in cases])
     return quantiles.ravel(), np.repeat(quantiles[:, -1] - quantiles[:, 0], len(QUANTILES))
 

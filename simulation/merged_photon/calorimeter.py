@@ -27,25 +27,27 @@ class Shower(NamedTuple):
     Across its axis a shower is four Gaussians: a core, a body, a halo and a skirt. The wider ones lie deeper.
     """
 
-    core_width: float = 0.0786
-    body_width: float = 0.207
-    halo_width: float = 0.5447
-    skirt_width: float = 1.1834
-    body_share: float = 0.3307
-    halo_share: float = 0.1313
-    skirt_share: float = 0.0848
-    core_depth: float = 2.4503
+    core_width: float = 0.0513
+    body_width: float = 0.2185
+    halo_width: float = 0.5431
+    skirt_width: float = 1.1357
+    body_share: float = 0.4595
+    halo_share: float = 0.1099
+    skirt_share: float = 0.0881
+    core_depth: float = 3.0431
     """For an electron of 30 GeV."""
-    halo_depth: float = 4.4416
-    share_jitter: float = 0.0813
+    halo_depth: float = 5.004
+    share_jitter: float = 0.0805
     """How the halo's and skirt's shares vary between showers of 30 GeV."""
-    granule: float = 0.0056
+    wander: float = 0.2376
+    """How far each Gaussian strays from the axis in a shower of 30 GeV, as a share of its width."""
+    granule: float = 0.0068
     """GeV. The energy of the halo and the skirt arrives as if in lumps of this size."""
     containment: float = 0.9825
-    central_material: float = 0.412
-    forward_material: float = 2.0177
-    material_power: float = 2.061
-    pileup_et: float = 0.3092
+    central_material: float = 0.407
+    forward_material: float = 2.0141
+    material_power: float = 1.7988
+    pileup_et: float = 0.3547
     """GeV, the mean of an exponential."""
 
 
@@ -128,6 +130,8 @@ def _blobs(
     # A shower is long, so one that enters at an angle is also wide.
     widths = np.hypot(widths, slope[:, None])
     y, x = y[:, None] + depth * (TILT * outward)[:, None], x[:, None] + depth * (TILT + slope)[:, None]
+    stray_y, stray_x = np.minimum(s.wander * np.sqrt(30 / energy), 0.5)[:, None] * rng.standard_normal((2, count, 4))
+    y, x = y + widths * stray_y, x + widths * stray_x
     return np.stack([shares * energy[:, None], y, x, widths], axis=2)
 
 

@@ -1,4 +1,4 @@
-"""Carries particles through the tracker: conversions, bremsstrahlung and bending."""
+"""Carries particles through the tracker: conversions, bremsstrahlung, scattering and bending."""
 
 import math
 from dataclasses import dataclass, fields
@@ -15,6 +15,8 @@ LAYERS = (4.0, 7.0, 11.0, 16.0, 26.0, 34.0, 42.0, 50.0, 61.0, 69.0, 78.0, 87.0, 
 """Radii in cm. Each layer holds the same share of the material."""
 CURVATURE = 0.003 * 3.8
 """1 / cm, at a pT of 1 GeV in 3.8 T."""
+SCATTERING = 0.0136
+"""Radians, at 1 GeV in one radiation length."""
 SOFTEST = 0.03
 """GeV of pT. Softer particles are not followed."""
 
@@ -52,17 +54,17 @@ def propagate(particles: Particles, profile: tuple[float, float, float], rng: np
 
 @kernel
 def _cascade(particles: Array, arrivals: Array, rng: np.random.Generator) -> int:
-    """Each particle's offspring wait on a stack as (kind, pT, layer, z, phi, sine of the angle to the radius)."""
-    stack = np.empty((1024, 6))
+    """Each particle's offspring wait on a stack as (kind, pT, layer, z, phi, sine to the radius, p_z / pT)."""
+    stack = np.empty((1024, 7))
     count = 0
     for i in range(len(particles)):
         sinh_eta, thickness = math.sinh(particles[i, 3]), particles[i, 5] / len(LAYERS)
         cosh_eta, conversion = math.cosh(particles[i, 3]), 1 - math.exp(-7 / 9 * thickness)
-        height = _push(stack, 0, particles[i, 1], particles[i, 2], 0.0, 0.0, particles[i, 4], 0.0)
+        height = _push(stack, 0, particles[i, 1], particles[i, 2], 0.0, 0.0, particles[i, 4], 0.0, sinh_eta)
         while height:
             height -= 1
             kind, pt, layer = stack[height, 0], stack[height, 1], int(stack[height, 2])
-            z, phi, sine = stack[height, 3], stack[height, 4], stack[height, 5]
+            z, phi, sine, dip = stack[height, 3], stack[height, 4], stack[height, 5], stack[height, 6]
             while pt > SOFTEST:
                 inner = LAYERS[layer - 1] if layer else 0.0
                 outer = LAYERS[layer] if layer < len(LAYERS) else FRONT_RADIUS
@@ -73,7 +75,7 @@ def _cascade(particles: Array, arrivals: Array, rng: np.random.Generator) -> int
                 if max(abs(sine), abs(halfway)) > 0.95:
                     break
                 path = (outer - inner) / math.sqrt(1 - halfway**2)
-                z, phi, layer = z + path * sinh_eta, phi + path * halfway / middle, layer + 1
+                z, phi, layer = z + path * dip, phi + path * halfway / middle, layer + 1
                 if layer > len(LAYERS):
                     if count < len(arrivals):
                         arrival = (particles[i, 0], kind, pt * cosh_eta, math.asinh(z / outer), phi, sine)
@@ -85,21 +87,25 @@ def _cascade(particles: Array, arrivals: Array, rng: np.random.Generator) -> int
                     share = rng.random()
                     while rng.random() > 1 - 4 / 3 * share * (1 - share):
                         share = rng.random()
-                    height = _push(stack, height, -1.0, share * pt, float(layer), z, phi, sine)
+                    height = _push(stack, height, -1.0, share * pt, float(layer), z, phi, sine, dip)
                     kind, pt = 1.0, (1 - share) * pt
                 elif abs(kind) == ELECTRON:
                     # Bethe and Heitler's energy loss, all given to one photon.
                     kept = math.exp(-rng.standard_gamma(thickness / math.log(2)))
-                    height = _push(stack, height, 0.0, (1 - kept) * pt, float(layer), z, phi, sine)
+                    height = _push(stack, height, 0.0, (1 - kept) * pt, float(layer), z, phi, sine, dip)
                     pt *= kept
+                    angle = SCATTERING * math.sqrt(thickness) / max(pt, SOFTEST)
+                    sine, dip = sine + angle * rng.standard_normal(), dip + angle * cosh_eta * rng.standard_normal()
     return count
 
 
 @kernel
-def _push(stack: Array, height: int, kind: float, pt: float, layer: float, z: float, phi: float, sine: float) -> int:
+def _push(
+    stack: Array, height: int, kind: float, pt: float, layer: float, z: float, phi: float, sine: float, dip: float
+) -> int:
     if pt <= SOFTEST or height == len(stack):
         return height
-    entry = (kind, pt, layer, z, phi, sine)
-    for k in range(6):
+    entry = (kind, pt, layer, z, phi, sine, dip)
+    for k in range(7):
         stack[height, k] = entry[k]
     return height + 1
