@@ -1,12 +1,13 @@
-"""The driver's memory over many small files, and over ten times the chunks."""
+"""The driver's memory over many small files, and over ten times the chunks, with an analysis of one histogram."""
 
 import argparse
+import shutil
 from pathlib import Path
 
 from commands import run_job
 from wide_files import copies
 
-from demitasse.simulation import merged_photon
+from demitasse.simulation import hh4b
 
 
 def main():
@@ -16,14 +17,14 @@ def main():
     options = parser.parse_args()
     folder = options.scratch.absolute()
     folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(__file__).parents[1] / "tests" / "jobs" / "toy_analysis.py", folder)
     paths = [folder / f"{k}.root" for k in range(options.files)]
     if not paths[0].exists():
-        merged_photon.write_diphoton_data(paths[0], 20, seed=1)
+        hh4b.write_multijet(paths[0], 20, seed=1)
     copies(paths)
     few = options.files // 20
     for files, chunk in ((few, 20), (few, 2), (options.files, 20)):
-        dataset = {"kind": "data", "sample": "diphoton", "files": paths[:files]}
-        job = {"analysis": "merged_photon", "models": "builtin", "datasets": {"data": dataset}}
+        job = {"analysis": "toy_analysis:ANALYSIS", "datasets": {"data": {"kind": "data", "files": paths[:files]}}}
         measured, summary = run_job(job, folder / "out", "--until", "fill", "--chunk-size", chunk)
         assert summary["datasets"]["data"]["events"] == 20 * files
         print(
