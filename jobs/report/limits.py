@@ -197,7 +197,7 @@ def draw_impacts(inference: "Inference", *, scale: float = 1.0, unit: str = "") 
     name_rows(axes, [impact.name for impact in impacts])
     reach = 1.15 * scale * impacts[0].size or 1.0
     axes.set_xlim(-reach, reach)
-    axes.set_xlabel(f"Shift of the signal [{unit}]" if unit else "Shift of the signal strength", loc="center")
+    axes.set_xlabel(f"Shift of the signal [{unit}]" if unit else "Shift of the signal strength", loc="left")
     axes.ticklabel_format(axis="x", scilimits=(-2, 3), useMathText=True)
     axes.locator_params(axis="x", nbins=5)
     axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0), borderaxespad=0)
