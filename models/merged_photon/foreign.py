@@ -77,7 +77,7 @@ class ForeignRegressor(Settings):
             raise ModelError(
                 f"{model.origin} gives {table.shape[1]} value(s) a photon. Set `output_index` to the mass's, from 0."
             )
-        return np.asarray(table[:, self.output_index or 0], np.float32) * self.output_scale + self.output_offset
+        return np.asarray(table[:, self.output_index or 0].astype(np.float32) * self.output_scale + self.output_offset)
 
     def _image(self, images: Images) -> Array:
         # A seed at [16, 16] reaches one crystal beyond our window, which is taken as empty.

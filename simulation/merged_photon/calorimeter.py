@@ -74,7 +74,8 @@ def detect(
     tracker_rng, shower_rng, crystal_rng = rng.spawn(3)
     profile = shower.central_material, shower.forward_material, shower.material_power
     owner, kind, energy, eta, phi, slope = propagate(particles, profile, tracker_rng).T
-    candidate, count = np.asarray(owner, np.int64), len(pileup)
+    candidate: Array = owner.astype(np.int64)
+    count = len(pileup)
     row, column = ecal.position_of(eta, phi)
 
     # Each canvas is centred on the hardest electron or photon that arrives.
