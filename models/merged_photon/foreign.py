@@ -93,7 +93,7 @@ class ForeignRegressor(Settings):
         if self.transform != "none":
             image = np.sqrt(image) if self.transform == "sqrt" else np.log1p(image)
         if self.axes == "flat":
-            return image.reshape(len(image), len(self.channels) * self.size**2)
+            return np.asarray(image.reshape(len(image), len(self.channels) * self.size**2))
         return np.ascontiguousarray(np.moveaxis(image, 1, -1) if self.axes == "channels_last" else image)
 
     def _require_fit(self, model: Model, inputs: list[Any], described: list[Array]) -> None:
