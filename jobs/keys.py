@@ -59,7 +59,7 @@ def code_digest(stage: Affects, user_modules: Sequence[ModuleType]) -> str:
 
 def worker_code() -> str:
     """Of the source that workers run."""
-    return "0.1.0"  # TEMPORARY
+    return digest([room_digest(room) for room in ("core", "models", "processors", "jobs.engine")])[:12]
 
 
 @cache

@@ -15,6 +15,10 @@ SKIM_KEY = "demitasse"
 Fault = Literal["missing", "truncated", "corrupt", "treeless", "unreachable", "changed"]
 
 
+def is_remote(url: str) -> bool:
+    return "://" in url
+
+
 class Reading(Settings):
     chunk_size: Annotated[int, Field(ge=1, le=10_000_000)] = 100_000
     """Events that a processor gets at once. Chunks of very large events are made smaller."""

@@ -14,7 +14,7 @@ import fsspec
 
 from ...core.errors import DemitasseError
 from ...core.formats import require_readable
-from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError
+from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError, is_remote
 from .tables import Branches, Table, open_table
 
 T = TypeVar("T")
@@ -28,10 +28,6 @@ class _Open(threading.local):
 
 
 _open = _Open()
-
-
-def is_remote(url: str) -> bool:
-    return "://" in url
 
 
 def stamp(url: str) -> str:

@@ -12,7 +12,7 @@ import fsspec
 import numpy as np
 import uproot
 
-from .files import SKIM_KEY, Fault, Lost, SkimNote, Source, UnreadableError
+from .files import SKIM_KEY, Fault, Lost, SkimNote, Source, UnreadableError, is_remote
 
 Branches = dict[str, ak.Array]
 CHUNK_BYTES = 80_000_000
@@ -79,8 +79,11 @@ class _Tree(_RootTable):
 
     def _read(self, paths: Sequence[tuple[str, ...]], start: int, stop: int) -> Sequence[ak.Array]:
         names = [name for (name,) in paths]
-        # One call, so that a remote file gets one vector read.
-        arrays = self._events.arrays(names, entry_start=start, entry_stop=stop, how=dict, array_cache=None)
+        entries = {"entry_start": start, "entry_stop": stop, "array_cache": None}
+        if not is_remote(str(self._directory.file.file_path)):
+            return [self._events[name].array(**entries) for name in names]
+        # One vector read, which is worth the walk over all branches that this call makes.
+        arrays = self._events.arrays(names, how=dict, **entries)
         return [arrays[name] for name in names]
 
     def _bytes(self, paths: Sequence[tuple[str, ...]]) -> float:

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from ..engine.driver import Driver
-from ..engine.files import Facts, Lost, Reading, Source
-from ..engine.reading import close_files, is_remote, stamp, survey
+from ..engine.files import Facts, Lost, Reading, Source, is_remote
+from ..engine.reading import close_files, stamp, survey
 from ..keys import digest, room_digest
 from ..progress import progress
 

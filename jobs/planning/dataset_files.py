@@ -7,8 +7,7 @@ from pathlib import Path
 from ...core.errors import InputError, JobError
 from ...core.settings import Affects
 from ..engine.driver import Driver
-from ..engine.files import EventFile, Lost, Source
-from ..engine.reading import is_remote
+from ..engine.files import EventFile, Lost, Source, is_remote
 from ..job import Job
 from ..keys import digest, shaping
 from .catalogue import Catalogue

@@ -13,8 +13,7 @@ import fsspec
 from ...core.errors import JobError
 from ...core.names import did_you_mean
 from ..datasets import Dataset
-from ..engine.files import Source
-from ..engine.reading import is_remote
+from ..engine.files import Source, is_remote
 
 _EVENT_FILES = (".root", ".parquet", ".parq", ".pq")
 _LISTS = (".txt", ".list", ".lst")
