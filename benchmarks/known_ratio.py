@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--source", type=int, default=100_000)
     parser.add_argument("--target", type=int, default=20_000)
-    parser.add_argument("--calls", type=int, default=3, help="of the paper's network, whose figures are averaged")
+    parser.add_argument("--calls", type=int, default=2, help="of the paper's network, whose figures are averaged")
     parser.add_argument("--cpu-time", action="store_true", help="in place of wall time, for a busy machine")
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu_time else time.perf_counter

@@ -77,10 +77,14 @@ def test_the_card_reports_the_diagnostics(ensemble):
     assert before["p_value"] < 1e-6 and after["p_value"] > 0.01
 
 
-def test_the_two_sample_test_rejects_a_poor_reweighting():
-    linear = RatioSettings(penalty=1e6, steps=100)
-    merit = fit_density_ratio(SOURCE, TARGET, 4, settings=linear).model.card.merit
-    assert merit["two_sample_test"]["after"]["p_value"] < 1e-3
+def test_a_change_of_correlation_needs_the_network_and_the_two_sample_test_sees_that():
+    def p_value_after(settings):
+        target = draw(4000, 11) @ np.linalg.cholesky([[1, 0.4, 0], [0.4, 1, 0], [0, 0, 1]]).T
+        merit = fit_density_ratio(SOURCE, target, 4, settings=settings).model.card.merit
+        return merit["two_sample_test"]["after"]["p_value"]
+
+    assert p_value_after(RatioSettings(penalty=1e6, steps=100)) < 1e-6
+    assert p_value_after(RatioSettings(penalty=6, steps=500)) > 0.01
 
 
 def test_a_saved_ensemble_predicts_the_same_by_name_and_in_any_batches(ensemble, tmp_path):
