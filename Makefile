@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: $(VENV)/.base
 	$(BIN)/demitasse demo
 
+# One thread a process: on two cores, torch's waiting threads would slow the other tests tenfold.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # mypy and import-linter do not follow the package-dir mapping, so they get a tree of links.
 lint: $(VENV)/.dev
