@@ -62,8 +62,8 @@ def photon(networks, events):
     def probe(field):
         return ak.to_numpy(both[field])[softer]
 
-    keep &= (mass >= 55) & (mass < 100) & (pt.max(axis=1) >= np.maximum(30, mass / 3))
-    keep &= (pt[softer] >= np.maximum(20, mass / 4)) & (pt[softer] < 35) & (probe("sieie") < 0.013)
+    keep &= (mass > 55) & (mass < 100) & (pt.max(axis=1) >= np.maximum(30, mass / 3))
+    keep &= (pt[softer] >= mass / 4) & (pt[softer] > 20) & (pt[softer] < 35) & (probe("sieie") < 0.013)
     keep &= (probe("mvaID") > -0.92) & (probe("pfChargedIso") < 0.3 * pt[softer])
 
     seed_row, seed_column = _row(probe("seediEtaOriX")[keep].astype(int)), probe("seediPhiOriY")[keep].astype(int) - 1

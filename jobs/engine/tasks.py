@@ -12,6 +12,7 @@ from typing import Any
 from coffea.processor import ProcessorABC
 
 from ...core.arrays import Columns
+from ...core.compiled import kernel
 from ...core.errors import ClusterError, DemitasseError
 from ...processors import chain  # noqa: F401  Every task needs it, so it loads when the worker starts.
 from ..keys import worker_code
@@ -45,9 +46,15 @@ class Segment:
     stop: int
 
 
+@kernel
+def _first_kernel() -> None:
+    """numba imports half of itself on the first call of any kernel, which would stall the first task."""
+
+
 @cache
 def prepare_process() -> None:
-    """Undo two things that cost a worker more than its physics does."""
+    """Finish a worker's imports, and undo two things that cost it more than its physics does."""
+    _first_kernel()
     if platform.libc_ver()[0] == "glibc":
         # Dask has glibc return memory after every array, and the page faults slow a job several times over.
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
