@@ -16,6 +16,7 @@ from wide_files import FORMATS, wide_files
 from demitasse.simulation import hh4b, merged_photon
 
 BASELINE = Path(__file__).parent / "baselines" / "plain_coffea.py"
+OTHERS = ("plain", "papers", "one-worker")
 HH4B = {"analysis": "hh4b", "btag": {"branch": "btagDeepFlavB", "threshold": 0.3}}
 
 
@@ -111,7 +112,9 @@ def main():
     parser.add_argument("--files", type=int, default=4)
     parser.add_argument("--format", choices=FORMATS, default="zstd")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--ours-only", action="store_true", help="time only our default network, on two workers")
+    parser.add_argument(
+        "--beside", nargs="*", choices=OTHERS, default=OTHERS, help="what else than our default to time"
+    )
     options = parser.parse_args()
     data, repeats = options.data and options.data.absolute(), range(options.repeats)
     folder = options.scratch.absolute() / ("reference" if data else "builtin")
@@ -123,15 +126,17 @@ def main():
         print(f"{name}: {len(files)} {options.format} files, {events:,} events; medians of {options.repeats}")
         default, reference = jobs.pop("our network"), None
         ours(name, default, [sample], folder, 1)  # Fills numba's cache on disk, as a user's first job does.
-        if not options.ours_only:
+        if "plain" in options.beside:
             reference = row("plain coffea", [plain(name, networks, files, 2) for _ in repeats], events, None)
-        two = row("demitasse", [ours(name, default, files, folder, 2) for _ in repeats], events, reference)
-        if options.ours_only:
-            continue
-        for label, job in jobs.items():
+        # In turn, so that a drift in the machine's speed touches both alike.
+        counts = (2, 1) if "one-worker" in options.beside else (2,)
+        runs = [[ours(name, default, files, folder, workers) for workers in counts] for _ in repeats]
+        two = row("demitasse", [each[0] for each in runs], events, reference)
+        for label, job in jobs.items() if "papers" in options.beside else ():
             row(f"demitasse, {label}", [ours(name, job, files, folder, 2) for _ in repeats], events, reference)
-        one = row("demitasse, one worker", [ours(name, default, files, folder, 1) for _ in repeats], events, reference)
-        print(f"  two workers are {one[0] / two[0]:.2f} times as fast as one")
+        if "one-worker" in options.beside:
+            one = row("demitasse, one worker", [each[1] for each in runs], events, reference)
+            print(f"  two workers are {one[0] / two[0]:.2f} times as fast as one")
 
 
 if __name__ == "__main__":

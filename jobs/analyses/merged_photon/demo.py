@@ -29,7 +29,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
     add("zee_simulation", simulate.write_zee, 3000, {"sample": "dielectron"}, data=False)
     job: dict[str, Any] = {"analysis": "merged_photon", "algorithms": ["regressor", "photon_nn", "3x3"]}
     if train:
-        add("training_decays", simulate.write_decays, 60_000, {"sample": "training"})
-        add("training_photons", simulate.write_photons, 12_000, {"sample": "training"})
-        job |= {"regressor": {"epochs": 20}, "compare_without_continuation": True}
+        add("training_decays", simulate.write_decays, 600_000, {"sample": "training"})
+        add("training_photons", simulate.write_photons, 120_000, {"sample": "training"})
+        job |= {"regressor": {"epochs": 6}, "photon_nn": {"epochs": 4}, "compare_without_continuation": True}
     return job | {"datasets": datasets}
