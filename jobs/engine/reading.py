@@ -1,5 +1,6 @@
 """Reading on a worker: files kept open, retries, and replicas in turn."""
 
+import gc
 import hashlib
 import struct
 import threading
@@ -18,6 +19,7 @@ from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableErr
 from .tables import Branches, Table, open_table
 
 T = TypeVar("T")
+_COLLECT_BRANCHES = 5000
 OPEN_FILES = 4
 """Parsing a NanoAOD tree takes half a second and 40 MB, so each worker thread keeps its last few."""
 
@@ -25,6 +27,7 @@ OPEN_FILES = 4
 class _Open(threading.local):
     def __init__(self) -> None:
         self.tables: OrderedDict[tuple[Source, str, str], Table] = OrderedDict()
+        self.closed_branches = 0
 
 
 _open = _Open()
@@ -98,12 +101,23 @@ def close_files() -> None:
         _open.tables.popitem()[1].resources.close()
 
 
+def _close_oldest() -> None:
+    table = _open.tables.popitem(last=False)[1]
+    table.resources.close()
+    _open.closed_branches += len(table.paths)
+    del table
+    # A tree's branches refer to one another, so only a full collection frees them.
+    if _open.closed_branches > _COLLECT_BRANCHES:
+        _open.closed_branches = 0
+        gc.collect()
+
+
 def _table(source: Source, url: str, current: str, reading: Reading) -> Table:
     key = (source, url, current)
     if key not in _open.tables:
+        if len(_open.tables) >= OPEN_FILES:
+            _close_oldest()
         _open.tables[key] = open_table(source, url, reading.timeout_seconds)
-        if len(_open.tables) > OPEN_FILES:
-            _open.tables.popitem(last=False)[1].resources.close()
     _open.tables.move_to_end(key)
     return _open.tables[key]
 

@@ -129,4 +129,7 @@ def _outputs(work: Work, segment: Segment) -> Iterator[dict[str, Any]]:
             error.add_note(f"In {where}. Only the branches that the analysis declares are read.")
             raise
         position += output["events"]
+        # NanoEvents refer to themselves. The collector counts objects, not bytes, and would let chunks pile up.
+        del events, chunk
+        gc.collect(1)
         yield output
