@@ -38,7 +38,7 @@ class Cluster(ExitStack):
     def driver(self) -> Driver:
         started, settings = time.perf_counter(), self._settings
         if self._client is None and settings.kind == "local":
-            driver = Driver(self.enter_context(local_client(settings.workers, **settings.options)))
+            driver = Driver(self.enter_context(local_client(settings.workers, **settings.options)), shares_disk=True)
         else:
             adaptive = self._client is None and settings.kind != "scheduler"
             expected = (settings.workers or _BATCH_WORKERS) if adaptive else 1

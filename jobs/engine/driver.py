@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import uuid
 import warnings
 from collections import deque
@@ -26,6 +27,8 @@ FAN_IN = 20
 """Segments that a worker merges before the driver sees them."""
 SEGMENT_CHUNKS = 10
 _INLINE_BYTES = 50_000_000
+_SKIM_BYTES = 200_000_000
+"""Of skims on their way to workers. The client and the scheduler each hold copies."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Pass:
     work: Work
     files: Sequence[EventFile]
     on_driver: bool = False
-    """The files are skims on the driver's disk, which workers may not see, so their bytes go with the tasks."""
+    """The files are skims on the driver's disk, whose bytes go with the tasks where workers may not see it."""
 
     @property
     def of_skims(self) -> bool:
@@ -48,6 +51,7 @@ class Driver:
     client: Client
     expected_workers: int = 1
     """What an adaptive cluster may grow to. It grows only as far as there are tasks."""
+    shares_disk: bool = False
     _opened_on: dict[Source, str] = field(default_factory=dict)
 
     def survey(
@@ -70,18 +74,19 @@ class Driver:
             for each in passes:
                 length = _segment_length(events, each.work.reading.chunk_size, threads)
                 # Large jobs are merged on the workers. Skims are not, since merging would only pile them up.
-                fan_in = 1 if each.work.skim else min(FAN_IN, max(files, events // length) // (10 * threads))
+                bulky = each.work.skim or self._sends(each)
+                fan_in = 1 if bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
                 work = self._ship(each.work, min(files + events // length, 4 * threads * max(fan_in, 1)))
                 group: list[Future[Any]] = []
                 for file in each.files:
-                    for segment in _segments(file, length, each.on_driver):
+                    for segment in _segments(file, length, self._sends(each)):
                         group.append(self._submit("process", tally_segment, work, segment, near=file.source))
                     if len(group) >= fan_in or file is each.files[-1]:
                         merged = group[0] if len(group) == 1 else self._submit("merge", merge, *group, priority=1)
                         group = []
                         yield each.work.dataset, merged
 
-        return self._as_done(submit())
+        return self._as_done(submit(), self._most_in_flight(passes))
 
     def batches(self, each: Pass) -> Iterator[Columns]:
         """Extracted arrays, in the order of files and entries."""
@@ -90,9 +95,9 @@ class Driver:
         futures = (
             self._submit("extract", extract_segment, work, segment, near=file.source)
             for file in each.files
-            for segment in _segments(file, size, each.on_driver)
+            for segment in _segments(file, size, self._sends(each))
         )
-        ahead = deque(islice(futures, 2 * threads))
+        ahead = deque(islice(futures, min(2 * threads, self._most_in_flight([each]))))
         while ahead:
             ahead.extend(islice(futures, 1))
             yield from ahead.popleft().result()
@@ -101,6 +106,13 @@ class Driver:
         """Run `function` on any one worker."""
         result: T = self._submit("check", function, *arguments).result(timeout)
         return result
+
+    def _sends(self, each: Pass) -> bool:
+        return each.on_driver and not self.shares_disk
+
+    def _most_in_flight(self, passes: Sequence[Pass]) -> int:
+        sizes = [Path(file.source.name).stat().st_size for each in passes if self._sends(each) for file in each.files]
+        return max(2, _SKIM_BYTES // max(sizes)) if sizes else sys.maxsize
 
     def _threads(self) -> int:
         return max(sum(self.client.nthreads().values()), self.expected_workers)
@@ -122,7 +134,7 @@ class Driver:
             future: Future[Any] = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
         return future
 
-    def _as_done(self, submitted: Iterable[tuple[T, Future[Any]]]) -> Iterator[tuple[T, Any]]:
+    def _as_done(self, submitted: Iterable[tuple[T, Future[Any]]], most: int = sys.maxsize) -> Iterator[tuple[T, Any]]:
         """Draws on `submitted` only as results come back, so the driver's memory does not grow with the job."""
         waiting = iter(submitted)
         labels: dict[Future[Any], T] = {}
@@ -131,7 +143,7 @@ class Driver:
         try:
             while True:
                 if count % max(window // 4, 8) == 0:
-                    window = 4 * self._threads() + 8
+                    window = min(4 * self._threads() + 8, most)
                 for label, future in islice(waiting, max(window - len(labels), 0)):
                     labels[future] = label
                     running.add(future)
@@ -154,9 +166,10 @@ def _segment_length(events: int, chunk_size: int, threads: int) -> int:
     return chunk_size * max(1, min(max(SEGMENT_CHUNKS, 10_000 // chunk_size), -(-events // (2 * threads * chunk_size))))
 
 
-def _segments(file: EventFile, length: int, on_driver: bool) -> list[Segment]:
-    if on_driver:
-        file = replace(file, source=replace(file.source, content=Path(file.source.name).read_bytes()))
+def _segments(file: EventFile, length: int, send: bool) -> list[Segment]:
+    if send:
+        source = replace(file.source, content=Path(file.source.name).read_bytes())
+        return [Segment(replace(file, source=source), 0, file.facts.entries)]
     entries = file.facts.entries
     count = max(1, round(entries / length))
     return [Segment(file, start, stop) for start, stop in pairwise(entries * k // count for k in range(count + 1))]

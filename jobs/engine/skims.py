@@ -15,7 +15,7 @@ from .files import SKIM_KEY, EventFile, SkimNote
 from .tally import Counts, SkimPart, Tally
 from .weight_sums import Sums
 
-PART_BYTES = 50_000_000
+PART_BYTES = 25_000_000
 """Survivors are written out when this much has gathered, which bounds a worker's memory."""
 
 

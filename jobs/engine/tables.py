@@ -15,7 +15,8 @@ import uproot
 from .files import SKIM_KEY, Fault, Lost, SkimNote, Source, UnreadableError, is_remote
 
 Branches = dict[str, ak.Array]
-CHUNK_BYTES = 80_000_000
+CHUNK_BYTES = 32_000_000
+"""A processor's temporary arrays take about ten times what it is given."""
 
 
 class Table(ABC):
