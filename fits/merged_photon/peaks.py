@@ -64,8 +64,12 @@ def fit_peak(
     search: tuple[float, float],
     min_entries: int,
     min_significance: float,
+    reference: Peak | None = None,
 ) -> Peak | NoFit:
-    """A binned Poisson fit, with weighted entries scaled to their effective number. Errors come from MINOS."""
+    """A binned Poisson fit, with weighted entries scaled to their effective number. Errors come from MINOS.
+
+    With a `reference`, they are widened until the peak lies no more errors from it than the likelihood ratio says.
+    """
     near = spectrum.within(*within)
     if len(near.values) < _MIN_BINS:
         return NoFit(f"the window has {len(near.values)} stored bins, and a fit needs {_MIN_BINS}")
@@ -104,11 +108,20 @@ def fit_peak(
     position, width = fit.merrors.values()
     if not all(end.is_valid and not (end.at_lower_limit or end.at_upper_limit) for end in (position, width)):
         return NoFit("the fit does not bound the peak's position and width")
+    errors = {3: (position.upper - position.lower) / 2, 4: (width.upper - width.lower) / 2}
+    if reference:
+        # A thin slice may settle on the peak's core, with a small error there and a likelihood that is flat beyond.
+        shape = [*start[:3], reference.position, reference.width, 0.5]
+        for index in errors:
+            distance = abs(best[index] - shape[index])
+            if distance > errors[index]:
+                held = _minimised(counts, both, shape, limits, fixed=index)
+                errors[index] = max(errors[index], distance / np.sqrt(max(held.fval - fit.fval, 1)))
     return Peak(
         position=float(best[3]),
-        position_error=inflation[3] * (position.upper - position.lower) / 2,
+        position_error=inflation[3] * errors[3],
         width=float(best[4]),
-        width_error=inflation[4] * (width.upper - width.lower) / 2,
+        width_error=inflation[4] * errors[4],
         chi_square=fit.fval,
         degrees_of_freedom=len(counts) - len(best),
         edges=edges,
@@ -129,7 +142,11 @@ def _shape_inflation(counts: Array, model: Callable[[Array], Array], fit: Minuit
 
 
 def _minimised(
-    counts: Array, model: Callable[[Array], Array], start: list[float], limits: list[tuple[float, float | None]]
+    counts: Array,
+    model: Callable[[Array], Array],
+    start: list[float],
+    limits: list[tuple[float, float | None]],
+    fixed: int | None = None,
 ) -> Minuit:
     saturated = float((xlogy(counts, counts) - counts).sum())
 
@@ -139,4 +156,6 @@ def _minimised(
 
     minuit = Minuit(deviance, np.array(start, float))
     minuit.limits = limits
+    if fixed is not None:
+        minuit.fixed[fixed] = True
     return minuit.migrad()

@@ -90,7 +90,7 @@ def stability(
     def fit(spectrum: Spectrum) -> Peak | NoFit:
         if isinstance(whole, NoFit):
             return NoFit("the whole sample has no fit")
-        return fit_alike(spectrum, min_significance=settings.min_slice_significance)
+        return fit_alike(spectrum, min_significance=settings.min_slice_significance, reference=whole)
 
     def trend(spectra: Mapping[str, Spectrum]) -> Trend:
         fits = {label: fit(spectrum) for label, spectrum in spectra.items()}

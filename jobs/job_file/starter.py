@@ -9,9 +9,9 @@ from typing import Any
 from ...core.errors import InputError, JobError
 from ..analysis import Sample, Starter
 from ..datasets import Dataset
-from ..engine.files import EventFile, Lost, Reading
+from ..engine.files import EventFile, Reading
+from ..engine.reading import survey
 from ..engine.weight_sums import SumRule, runs_count
-from ..planning.catalogue import Catalogue
 from ..planning.inputs import expand
 from .loading import load_analysis
 
@@ -20,6 +20,7 @@ _BLANKS = {
     "mass": "GeV",
     "m_x": "GeV",
     "m_y": "GeV",
+    "sum_of_weights": "of each mass before any selection, as a number",
     "sample": "training, validation, diphoton, dielectron or signal",
 }
 
@@ -28,15 +29,16 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
     """Each entry (a file, glob, folder or list) becomes a dataset, judged by its first file."""
     analysis, _ = load_analysis(name, Path.cwd())
     starter = analysis.starter or Starter(lambda sample: {}, lambda samples: "")
-    catalogue, samples, lines = Catalogue.load(None), [], []
+    samples, lines = [], []
     names: set[str] = set()
     scaled = False
     for entry in dict.fromkeys(entries):
         source = expand(entry, Dataset(kind="data", files=(entry,)), Path.cwd())[0]
-        facts = catalogue.survey([source], Reading(retries=0), None)[source]
-        if isinstance(facts, Lost):
-            raise InputError(f"{facts}.")
-        sample = Sample(entry, catalogue.branches[facts.branches])
+        found = survey(source, Reading(retries=0), None)
+        if not isinstance(found, tuple):
+            raise InputError(f"{found}.")
+        facts, branches = found
+        sample = Sample(entry, frozenset(branches))
         keys = {"kind": "simulation" if "genWeight" in sample.branches else "data", **starter.dataset_keys(sample)}
         scaled |= "cross_section_pb" in keys
         samples.append(sample)

@@ -173,6 +173,7 @@ def _require_trainable(steps: Sequence[TrainingStep[Any]]) -> None:
             )
     if steps and not (find_spec("torch") and find_spec("onnx")):
         raise ModelError(
-            "This job trains networks, which needs the `train` extra: in the checkout, pip install '.[train]'. "
+            "This job trains networks, which needs the `train` extra: in the checkout, "
+            "pip install -c constraints.txt -e '.[train]'. "
             "Or name trained models with `models`."
         )
