@@ -17,6 +17,7 @@ from ...core.errors import DemitasseError
 from ...core.formats import require_readable
 from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError, is_remote
 from .tables import Branches, Table, open_table
+from .weight_sums import note_after_merging
 
 T = TypeVar("T")
 _COLLECT_BRANCHES = 5000
@@ -49,13 +50,12 @@ def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts
         if known and known.stamp == current:
             return None
         table = _table(source, url, current, reading)
-        names, note = sorted(table.paths), table.skim_note()
+        names, runs, note = sorted(table.paths), table.runs(), table.skim_note()
         if note:
             require_readable("skim", note.format_version, url)
+            note = note_after_merging(note, runs, url)
         digest = hashlib.sha256(" ".join(names).encode()).hexdigest()[:16]
-        facts = Facts(
-            stamp=current, uuid=table.uuid, entries=table.entries, branches=digest, runs=table.runs(), skim=note
-        )
+        facts = Facts(stamp=current, uuid=table.uuid, entries=table.entries, branches=digest, runs=runs, skim=note)
         return facts, names
 
     try:

@@ -122,9 +122,12 @@ class _Parquet(Table):
 
         super().__init__()
         self._file = pyarrow.parquet.ParquetFile(file)
-        footer = io.BytesIO()
-        self._file.metadata.write_metadata_file(footer)
-        self.uuid, self.entries = hashlib.sha256(footer.getvalue()).hexdigest(), self._file.metadata.num_rows
+        # Parquet has no UUID. Its footer and first pages stand in for one.
+        file.seek(0)
+        sample = io.BytesIO()
+        sample.write(file.read(2**16))
+        self._file.metadata.write_metadata_file(sample)
+        self.uuid, self.entries = hashlib.sha256(sample.getvalue()).hexdigest(), self._file.metadata.num_rows
         self._columns = {
             tuple(part for part in column.path.split(".") if part not in ("list", "item", "element")): (k, column.path)
             for k, column in enumerate(self._file.schema)

@@ -1,11 +1,12 @@
 """The sum of generator weights that normalises simulation, carried whole through any number of skims."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ...core.errors import JobError
-from .files import EventFile, Facts, WeightSum
+from ...core.errors import InputError, JobError
+from .files import EventFile, Facts, SkimNote, WeightSum
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,18 @@ class SumRule:
             if math.isfinite(weights := facts.runs.get(f"genEventSumw{suffix}", math.nan)):
                 return WeightSum(count=round(facts.runs.get(f"genEventCount{suffix}", 0)), weights=weights)
         return None
+
+
+def note_after_merging(note: SkimNote, runs: Mapping[str, float], file: str) -> SkimNote:
+    """`hadd` adds up the `Runs` trees of skims, but keeps the note of only one."""
+    if note.events is None or "genEventSumw" not in runs:
+        return note
+    total = WeightSum(count=round(runs["genEventCount"]), weights=runs["genEventSumw"])
+    if math.isclose(total.weights, (note.runs or note.events).weights if note.chosen is None else note.chosen):
+        return note
+    if note.chosen is None:
+        raise InputError(f"{file} is merged from skims with no settled sum. Skim them again with `sum_of_weights`.")
+    return note.model_copy(update={"events": total, "runs": total, "chosen": total.weights})
 
 
 def _models(facts: Facts) -> list[str]:

@@ -96,3 +96,12 @@ def test_a_ragged_collection_is_refused_rather_than_misaligned(toy):
     write_rntuple(toy.folder / "a.root", branches | {"Jet_eta": branches["Jet_eta"][np.arange(300)[::-1]]})
     with pytest.raises(InputError, match="differ in length"):
         toy.run(["a.root"])
+
+
+def test_parquet_files_with_equal_footers_are_not_taken_for_copies(toy):
+    branches = toy.events()
+    for name, factor in (("a.parquet", 1), ("b.parquet", 2)):
+        toy.written[name] = branches | {"Jet_pt": branches["Jet_pt"] * np.float32(factor)}
+        plain = {"compression": None, "parquet_metadata_statistics": False}
+        ak.to_parquet(ak.zip(toy.written[name], depth_limit=1), toy.folder / name, **plain)
+    assert_array_equal(toy.h_t(toy.run(list(toy.written))), toy.truth(*toy.written))

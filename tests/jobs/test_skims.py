@@ -1,5 +1,6 @@
 import csv
 
+import awkward as ak
 import numpy as np
 import pytest
 import uproot
@@ -7,6 +8,7 @@ from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
 from numpy.testing import assert_allclose, assert_array_equal
 
 from demitasse.core.errors import JobError, OutputError
+from demitasse.core.nanoaod import write_nanoaod
 
 
 def simulation(files, **keys):
@@ -93,3 +95,17 @@ def test_a_run_never_replaces_the_skims_that_it_reads(toy):
     toy.run([toy.write("a.root")], until="skim")
     with pytest.raises(OutputError, match="this run would replace"):
         toy.run(["out/skims/events"], until="skim")
+
+
+def test_skims_keep_their_yield_when_merged_as_hadd_merges_them(toy):
+    runs = {"genEventCount": 4000, "genEventSumw": 6000.0}
+    names = [toy.write(name, simulated=True, runs=runs) for name in ("a.root", "b.root")]
+    direct = toy.run(simulation(names, sum_of_weights="runs"), luminosity_fb=1, skim={}, out="first")
+    skims = [uproot.open(path) for path in (toy.folder / "first" / "skims" / "events").iterdir()]
+    events = ak.concatenate([skim["Events"].arrays() for skim in skims])
+    totals = {name: sum(skim["Runs"][name].array()[0] for skim in skims) for name in runs}
+    note = {"demitasse": str(skims[0]["demitasse"])}
+    write_nanoaod(
+        toy.folder / "merged.root", dict(zip(events.fields, ak.unzip(events), strict=True)), runs=totals, texts=note
+    )
+    assert_allclose(toy.h_t(toy.run(simulation(["merged.root"]), luminosity_fb=1)), toy.h_t(direct))
