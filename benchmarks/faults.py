@@ -78,7 +78,8 @@ def main():
     job = make_job(folder, options.files)
     assert start(save_job(job, folder / "reference"), folder / "reference").wait() == 0
     reference = Result.load(folder / "reference")
-    duration = sum(reference.summary["seconds"].values())
+    # Strikes come at up to half a job's length apart, so that most jobs take several.
+    longest_wait = (reference.summary["seconds"]["skim"] + reference.summary["seconds"]["fill"]) / 2
     while hits.total() < options.kills:
         path, out = save_job(job, folder / "out"), folder / "out"
         process, struck = start(path, out), 0
@@ -87,7 +88,7 @@ def main():
                 assert struck, "the job failed by itself"
                 process, struck = start(path, out), 0
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(rng.uniform(0, duration) if hits.total() < options.kills else None)
+                process.wait(rng.uniform(0, longest_wait) if hits.total() < options.kills else None)
             if process.poll() is None and not (out / "summary.json").exists() and (kind := strike(process, rng)):
                 hits[kind] += 1
                 struck += 1
