@@ -16,6 +16,8 @@ from commands import DEMITASSE, save_job
 from demitasse.jobs import Result
 from demitasse.simulation import hh4b
 
+KILLS_A_JOB = 5
+
 
 def make_job(folder, files):
     paths = [folder / f"multijet_{k}.root" for k in range(files)]
@@ -78,17 +80,17 @@ def main():
     job = make_job(folder, options.files)
     assert start(save_job(job, folder / "reference"), folder / "reference").wait() == 0
     reference = Result.load(folder / "reference")
-    # Strikes come at up to half a job's length apart, so that most jobs take several.
-    longest_wait = (reference.summary["seconds"]["skim"] + reference.summary["seconds"]["fill"]) / 2
+    # Strikes come at up to a job's length apart.
+    longest_wait = reference.summary["seconds"]["skim"] + reference.summary["seconds"]["fill"]
     while hits.total() < options.kills:
         path, out = save_job(job, folder / "out"), folder / "out"
-        process, struck = start(path, out), 0
+        process, struck, quota = start(path, out), 0, min(hits.total() + KILLS_A_JOB, options.kills)
         while process.poll() != 0:
             if process.poll() is not None:
                 assert struck, "the job failed by itself"
                 process, struck = start(path, out), 0
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(rng.uniform(0, longest_wait) if hits.total() < options.kills else None)
+                process.wait(rng.uniform(0, longest_wait) if hits.total() < quota else None)
             if process.poll() is None and not (out / "summary.json").exists() and (kind := strike(process, rng)):
                 hits[kind] += 1
                 struck += 1
