@@ -1,8 +1,9 @@
 """The coffea processors. Each applies the corrections and a selection, and returns something of the survivors."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import awkward as ak
@@ -45,11 +46,20 @@ class Corrections:
             raise InputError(f"{self.generator_weight} is NaN or infinite in {(~np.isfinite(weight)).sum()} events.")
         return weight
 
-    def weigh(self, events: ak.Array, entries: Array, varied: Mapping[str | None, Direction] | None = None) -> Array:
-        weight = self.generator_weights(events)[entries]
-        for factor in self.weights:
-            weight = weight * factor(events[entries], (varied or {}).get(factor.nuisance, "nominal"))
-        return weight
+    def weigh(self, events: ak.Array, entries: Array) -> Array:
+        factors = (factor(events[entries]) for factor in self.weights)
+        return math.prod(factors, start=self.generator_weights(events)[entries])
+
+    def varied_weights(self, events: ak.Array, entries: Array) -> Iterator[tuple[str, Direction, Array]]:
+        """The weight under each nuisance parameter. The factors that it leaves alone are looked up once for all."""
+        nominal = cache(lambda index: self.weights[index](events[entries]))
+        for nuisance in filter(None, (factor.nuisance for factor in self.weights)):
+            for direction in DIRECTIONS:
+                factors = (
+                    factor(events[entries], direction) if factor.nuisance == nuisance else nominal(index)
+                    for index, factor in enumerate(self.weights)
+                )
+                yield nuisance, direction, math.prod(factors, start=self.generator_weights(events)[entries])
 
 
 @dataclass(frozen=True)
@@ -114,10 +124,8 @@ class Filler(_Selecting):
         return {"histograms": histograms}
 
     def _variations(self, nominal: Survivors) -> Iterator[tuple[str, Direction, Survivors]]:
-        for nuisance in filter(None, (weight.nuisance for weight in self.corrections.weights)):
-            for direction in DIRECTIONS:
-                weight = self.corrections.weigh(nominal.events, nominal.entries, {nuisance: direction})
-                yield nuisance, direction, replace(nominal, weight=weight)
+        for nuisance, direction, weight in self.corrections.varied_weights(nominal.events, nominal.entries):
+            yield nuisance, direction, replace(nominal, weight=weight)
         for nuisance, direction, events, selected in self._jet_variations(nominal.events):
             yield nuisance, direction, self._survivors(events, selected)
 

@@ -1,6 +1,7 @@
 """The settings that every reweighted search has."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -112,7 +113,7 @@ class SearchJob(Job):
     binning: Annotated[Binning, Affects.FIT] = Binning()
     limits: Annotated[InferenceSettings, Affects.FIT] = InferenceSettings()
 
-    @property
+    @cached_property
     def years(self) -> list[Year]:
         """Each has its own ensembles and its own channels."""
         data = [dataset for dataset in self.datasets.values() if dataset.is_data]

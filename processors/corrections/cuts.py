@@ -19,7 +19,7 @@ def _block_number(run: Array, block: Array) -> Array:
 
 @dataclass(frozen=True)
 class CertifiedBlocks:
-    """Inclusive ranges of (run, luminosity block), each packed into one integer and sorted."""
+    """The ends of inclusive ranges of (run, luminosity block), each packed into one integer. Both are sorted."""
 
     first: Array
     last: Array
@@ -34,12 +34,12 @@ class CertifiedBlocks:
             raise JobError(
                 f'certified_luminosity: {path} is not JSON of the form {{"run": [[first, last], ...]}} ({error}).'
             ) from error
-        return cls(_block_number(run, first), _block_number(run, last))
+        return cls(_block_number(run, first), np.sort(_block_number(run, last)))
 
     def __call__(self, events: ak.Array) -> Array:
         block = _block_number(values(events, "run"), values(events, "luminosityBlock"))
         opened = np.searchsorted(self.first, block, side="right")
-        closed = np.searchsorted(np.sort(self.last), block, side="left")
+        closed = np.searchsorted(self.last, block, side="left")
         return np.asarray(opened > closed)
 
 

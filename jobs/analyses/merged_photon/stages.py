@@ -79,10 +79,10 @@ def cuts_left_out(context: PhotonContext) -> list[str]:
 
 
 def _inputs(context: PhotonContext, name: str) -> Inputs:
-    job = context.job
+    job, shared = context.job, _shared_branches(context, name)
     branches = dict(SHOWER_VARIABLES)
     for variable, branch in SHOWER_VARIABLES.items():
-        if branch not in _shared_branches(context, name) and _STAND_INS.get(branch) in _shared_branches(context, name):
+        if branch not in shared and _STAND_INS.get(branch) in shared:
             branches[variable] = _STAND_INS[branch]
     branches |= job.shower_variables
     if job.models is not None and PHOTON_NN in context.models:
