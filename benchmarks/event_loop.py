@@ -7,7 +7,6 @@ import argparse
 import json
 import statistics
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 from commands import measure, run_job
@@ -60,17 +59,14 @@ def paper_members(folder):
     """200 networks of 3 x 50 with random weights, a file each."""
     if not (folder / "member199.onnx").exists():
         import torch
+        from paper_network import network
 
         from demitasse.models import Card
         from demitasse.training.export import export
 
         folder.mkdir(exist_ok=True)
         for k in range(200):
-            layers = [
-                layer for size in pairwise((11, 50, 50, 50)) for layer in (torch.nn.Linear(*size), torch.nn.ReLU())
-            ]
-            network = torch.nn.Sequential(*layers, torch.nn.Linear(50, 1))
-            model = export(network, {"x": torch.zeros(2, 11)}, ["q"], Card(kind="baseline", inputs=()))
+            model = export(network(11), {"x": torch.zeros(2, 11)}, ["q"], Card(kind="baseline", inputs=()))
             model.save(folder / f"member{k}.onnx")
     return folder
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Tag, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Tag, ValidationInfo
 
 from .errors import JobError
 
@@ -52,6 +52,9 @@ def _existing_file(path: Path, info: ValidationInfo) -> Path:
 
 InputFile = Annotated[Path, AfterValidator(_existing_file)]
 """A small file on the user's machine. Its content keys the stages, and workers get its content, never its path."""
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+"""A list of names, or one alone."""
 
 ByYear = Annotated[
     Annotated[T, Tag("<value>")] | Annotated[dict[str, T], Tag("<by year>")],

@@ -7,12 +7,12 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from ..core.names import safe_name
-from ..core.settings import Affects, ByYear, InputFile, Settings, for_year
+from ..core.settings import Affects, ByYear, InputFile, Names, Settings, for_year
 from ..models.model import Device
 from ..processors.corrections.jet_energy import JetEnergySettings
 from ..processors.corrections.weights import WeightSettings
 from .cluster_settings import ClusterSettings
-from .datasets import Dataset, Names
+from .datasets import Dataset
 from .engine.files import Reading
 
 

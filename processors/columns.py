@@ -44,3 +44,8 @@ def offsets(events: ak.Array, name: str) -> Array:
 def identity_keys(events: ak.Array) -> Array:
     """Keys for `core.random`, one an event."""
     return event_keys(*(values(events, name) for name in EVENT_ID))
+
+
+def block_keys(run: Array, block: Array) -> Array:
+    """A run and a luminosity block as one int64, which sorts by the run and then by the block."""
+    return np.asarray((run.astype(np.int64) << 32) + block.astype(np.int64))

@@ -9,7 +9,7 @@ from typing import Any
 from ...core.errors import InputError, JobError
 from ..analysis import Sample, Starter
 from ..datasets import Dataset
-from ..engine.files import EventFile, Reading
+from ..engine.files import EventFile, Reading, is_remote
 from ..engine.reading import survey
 from ..engine.weight_sums import SumRule, runs_count
 from ..planning.inputs import expand
@@ -78,7 +78,7 @@ def _free_name(entry: str, taken: set[str]) -> str:
 
 def _dataset(entry: str, keys: dict[str, Any], file: EventFile) -> Iterator[str]:
     # Absolute, because the printed file may be saved anywhere.
-    location = entry if "://" in entry else str(Path(entry).absolute())
+    location = entry if is_remote(entry) else str(Path(entry).absolute())
     yield f"    files: [{json.dumps(location, ensure_ascii=False)}]"
     for key, value in keys.items():
         if value is None:

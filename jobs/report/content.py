@@ -23,7 +23,7 @@ class Plot:
     """Its file name in `plots/`, unique within the report."""
     caption: str
     draw: Callable[[], "Figure"]
-    """Called under the report's style, possibly in another process."""
+    """Called under the report's style."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from .content import Check, Table
-from .style import BLUE, GREY, SKY, VERMILION, YELLOW, panels
+from .style import BLUE, GREY, SKY, VERMILION, YELLOW, colour_bar_axes, panels
 from .text import literal
 
 if TYPE_CHECKING:
@@ -124,9 +124,7 @@ def draw_limit_plane(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str, 
         axes.set(xlabel=xlabel, ylabel=ylabel, yscale="log" if 0 < 8 * y.min() < y.max() else "linear")
         axes.margins(0.15, 0.25)
         axes.set_title(f"{title} {100 * shown[0][1].confidence_level:g} % CL limit", loc="left")
-        box = axes.get_position()
-        axes.set_position((box.x0, box.y0, 0.8 * box.width, box.height))
-        bar = figure.add_axes((box.x0 + 0.83 * box.width, box.y0, 0.04 * box.width, box.height))
+        bar = colour_bar_axes(axes, share=0.8)
         figure.colorbar(squares, bar, ticks=_log_ticks(low, high), format="{x:g}").set_label(zlabel, fontsize=11)
         bar.minorticks_off()
         bar.tick_params(labelsize=9)

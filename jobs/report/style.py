@@ -66,6 +66,13 @@ def panels(count: int = 1, *, columns: int = 3) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_axes(box) for box in boxes]
 
 
+def colour_bar_axes(axes: Axes, *, share: float = 0.85) -> Axes:
+    """Narrows a panel to that share of its width, and puts axes for a colour bar beside it."""
+    left, bottom, width, height = axes.get_position().bounds
+    axes.set_position((left, bottom, share * width, height))
+    return axes.figure.add_axes((left + (share + 0.03) * width, bottom, 0.04 * width, height))
+
+
 def ratio_panels(count: int = 1, *, columns: int = 3) -> tuple[Figure, list[tuple[Axes, Axes]]]:
     """A figure with `count` (main, ratio) pairs that share their x axis."""
     figure, boxes = _cells(count, columns, 1.2 * _HEIGHT)

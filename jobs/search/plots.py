@@ -11,7 +11,7 @@ from ...fits.closure import Comparison
 from ...fits.prediction import Retrained
 from ...fits.templates import Template, shape_only
 from ..report.fit_results import poisson_errors
-from ..report.style import BLUE, COLOURS, GREEN, GREY, SKY, VERMILION, panels, ratio_panels
+from ..report.style import BLUE, COLOURS, GREEN, GREY, SKY, VERMILION, colour_bar_axes, panels, ratio_panels
 from ..report.text import literal
 from .settings import of_year
 from .validation import ClosureTest
@@ -114,6 +114,4 @@ def _draw_correlations(figure: Figure, axes: Axes, deviations: Array, edges: Arr
     mesh = axes.pcolormesh(edges, edges, matrix, cmap="RdBu_r", vmin=-1, vmax=1, rasterized=True)
     axes.set(xlabel=label, ylabel=label)
     axes.set_title("Bootstrap correlation", loc="left")
-    box = axes.get_position()
-    axes.set_position((box.x0, box.y0, 0.85 * box.width, box.height))
-    figure.colorbar(mesh, figure.add_axes((box.x0 + 0.88 * box.width, box.y0, 0.04 * box.width, box.height)))
+    figure.colorbar(mesh, colour_bar_axes(axes))

@@ -10,11 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import JobError
-from ..columns import has_branch, values
-
-
-def _block_number(run: Array, block: Array) -> Array:
-    return np.asarray((run.astype(np.int64) << 32) + block.astype(np.int64))
+from ..columns import block_keys, has_branch, values
 
 
 @dataclass(frozen=True)
@@ -34,10 +30,10 @@ class CertifiedBlocks:
             raise JobError(
                 f'certified_luminosity: {path} is not JSON of the form {{"run": [[first, last], ...]}} ({error}).'
             ) from error
-        return cls(_block_number(run, first), np.sort(_block_number(run, last)))
+        return cls(block_keys(run, first), np.sort(block_keys(run, last)))
 
     def __call__(self, events: ak.Array) -> Array:
-        block = _block_number(values(events, "run"), values(events, "luminosityBlock"))
+        block = block_keys(values(events, "run"), values(events, "luminosityBlock"))
         opened = np.searchsorted(self.first, block, side="right")
         closed = np.searchsorted(self.last, block, side="left")
         return np.asarray(opened > closed)

@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from ...core.ranges import OpenRange, Range
-from ...core.settings import Settings
+from ...core.settings import Names, Settings
 
 BARREL_END = 1.479
 BarrelEta = Annotated[float, Field(gt=0, le=BARREL_END)]
-Choices = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Branches(Settings):
@@ -25,18 +24,18 @@ class Branches(Settings):
     phi: str = "Photon_phi"
     r9: str = "Photon_r9"
     sieie: str = "Photon_sieie"
-    supercluster_eta: Choices = ("Photon_superclusterEta",)
+    supercluster_eta: Names = ("Photon_superclusterEta",)
     """For the acceptance. Without it, `eta` stands in."""
-    in_barrel: Choices = ("Photon_isScEtaEB",)
-    hoe: Choices = ("Photon_hoe_Tower", "Photon_hoe")
-    pixel_seed: Choices = ("Photon_pixelSeed",)
-    photon_isolation: Choices = ("Photon_pfPhoIso03",)
-    charged_isolation: Choices = ("Photon_pfChargedIso", "Photon_pfChargedIsoPFPV")
-    track_isolation: Choices = ("Photon_trkSumPtHollowConeDR03",)
-    mva: Choices = ("Photon_mvaID",)
-    true_mass: Choices = ("Photon_genMass",)
+    in_barrel: Names = ("Photon_isScEtaEB",)
+    hoe: Names = ("Photon_hoe_Tower", "Photon_hoe")
+    pixel_seed: Names = ("Photon_pixelSeed",)
+    photon_isolation: Names = ("Photon_pfPhoIso03",)
+    charged_isolation: Names = ("Photon_pfChargedIso", "Photon_pfChargedIsoPFPV")
+    track_isolation: Names = ("Photon_trkSumPtHollowConeDR03",)
+    mva: Names = ("Photon_mvaID",)
+    true_mass: Names = ("Photon_genMass",)
     """Zero for a single photon, and negative or NaN for a candidate that matches no generated particle."""
-    true_pt: Choices = ("Photon_genPt",)
+    true_pt: Names = ("Photon_genPt",)
     """Without it, training flattens the reconstructed pT."""
     electron_eta: str = "Electron_eta"
     electron_phi: str = "Electron_phi"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import InputError
-from ..columns import values
+from ..columns import block_keys, values
 
 INTERACTIONS = "Mean interactions per crossing"
 VERTICES = "Reconstructed vertices"
@@ -42,11 +42,11 @@ class PileupTable:
         rows = np.array(list(_rows(path))).reshape(-1, 3)
         if len(rows) == 0:
             raise InputError(f"The pileup table {path} has no luminosity blocks. {_COMMAND}.")
-        blocks, first = np.unique(_keys(rows[:, 0], rows[:, 1]), return_index=True)
+        blocks, first = np.unique(block_keys(rows[:, 0], rows[:, 1]), return_index=True)
         return cls(path.name, blocks, rows[first, 2])
 
     def __call__(self, events: ak.Array, entries: Array) -> Array:
-        wanted = _keys(values(events, "run")[entries], values(events, "luminosityBlock")[entries])
+        wanted = block_keys(values(events, "run")[entries], values(events, "luminosityBlock")[entries])
         at = np.minimum(np.searchsorted(self.blocks, wanted), len(self.blocks) - 1)
         absent = wanted[self.blocks[at] != wanted]
         if len(absent):
@@ -59,10 +59,6 @@ class PileupTable:
                 "`pileup_table` to use the vertex count."
             )
         return np.asarray(self.interactions[at])
-
-
-def _keys(run: Array, block: Array) -> Array:
-    return np.asarray(run.astype(np.int64) << 32 | block.astype(np.int64))
 
 
 def _rows(path: Path) -> Iterator[tuple[int, int, float]]:

@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 import awkward as ak
 import numpy as np
 
+from ...core import kinematics
 from ...core.arrays import Array, Columns
 from ...core.errors import InputError
 from ...core.ranges import inside
@@ -227,7 +228,7 @@ class TagAndProbeSelection(PairSelection[DielectronCuts]):
         counts = np.diff(bounds)[photons.event]
         photon = np.repeat(np.arange(len(counts)), counts)
         electron = np.arange(len(photon)) + (bounds[photons.event] - (np.cumsum(counts) - counts))[photon]
-        delta_phi = (photons["phi"][photon] - phi[electron] + np.pi) % (2 * np.pi) - np.pi
-        close = np.hypot(photons["eta"][photon] - eta[electron], delta_phi) < self.cuts.max_delta_r
+        distance = kinematics.delta_r(photons["eta"][photon], photons["phi"][photon], eta[electron], phi[electron])
+        close = distance < self.cuts.max_delta_r
         tight = close & (quality[electron] >= self.cuts.tag_id)
         return np.bincount(photon, close, len(counts)) > 0, np.bincount(photon, tight, len(counts)) > 0

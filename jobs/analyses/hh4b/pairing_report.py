@@ -15,7 +15,7 @@ from ....processors.hh4b.selection import regions_of
 from ....processors.hh4b.settings import RegionSettings
 from ...analysis import Context
 from ...report.content import Check, Findings, Plot, Section, Table
-from ...report.style import BLUE, VERMILION, panels
+from ...report.style import BLUE, VERMILION, colour_bar_axes, panels
 from .job import HH4bJob
 from .pairing import merit
 
@@ -69,9 +69,7 @@ def draw_sculpting(planes: Mapping[str, Array], regions: RegionSettings) -> Figu
         axes.contour(*grid, np.any([*inside.values()], axis=0) + 0.0, [0.5], colors="white", linewidths=0.8)
         axes.set(xlabel=first.title, ylabel=second.title)
         axes.set_title(_TITLES[name], loc="left")
-        box = axes.get_position()
-        axes.set_position((box.x0, box.y0, 0.85 * box.width, box.height))
-        figure.colorbar(mesh, figure.add_axes((box.x0 + 0.87 * box.width, box.y0, 0.04 * box.width, box.height)))
+        figure.colorbar(mesh, colour_bar_axes(axes))
         masses = plane.sum(axis=0) + plane.sum(axis=1)
         spectrum.stairs(masses + masses**0.5, edges, baseline=masses - masses**0.5, fill=True, color=colour, alpha=0.25)
         spectrum.stairs(masses, edges, color=colour, lw=1.4, label=_TITLES[name])

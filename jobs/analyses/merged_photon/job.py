@@ -8,14 +8,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from ....core.histograms import MAX_CELLS
 from ....core.ranges import Ascending, Range, Slices
-from ....core.settings import Affects, ByYear, InputFile
+from ....core.settings import Affects, ByYear, InputFile, Names
 from ....fits.merged_photon.settings import CalibrationSettings, PeakSettings, TemplateSettings
 from ....models.merged_photon import SHOWER_VARIABLES, ForeignRegressor, ThreeByThree
 from ....processors.merged_photon.cuts import Branches, CandidateCuts, DielectronCuts, DiphotonCuts, PairCuts
 from ....processors.merged_photon.fills import MassAxis
 from ....processors.merged_photon.images import HitSettings
 from ....training.merged_photon.settings import PhotonNNTraining, RegressorTraining
-from ...datasets import Dataset, Names
+from ...datasets import Dataset
 from ...job import Job
 
 Sample = Literal["training", "validation", "diphoton", "dielectron", "signal"]
