@@ -11,12 +11,12 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
+from demitasse.analyses.hh4b import ANALYSIS, SEARCH
+from demitasse.analyses.reweighted import Background, Slice
+from demitasse.analyses.reweighted.fit.channels import build_model
 from demitasse.core.histograms import Filled
 from demitasse.fits.inference.signal_fit import fit_signal
-from demitasse.jobs.analyses.hh4b import ANALYSIS, SEARCH
 from demitasse.jobs.analysis import Context, TrainingRun
-from demitasse.jobs.search import Background, Slice
-from demitasse.jobs.search.channels import build_model
 from demitasse.processors.selection import Survivors
 from demitasse.simulation import hh4b
 

@@ -16,12 +16,12 @@ import numpy as np
 from anomaly_auc import read, simulated
 from scipy.stats import kstest
 
+from demitasse.analyses.reweighted import Background
+from demitasse.analyses.yxh import ANALYSIS
+from demitasse.analyses.yxh.events import ANOMALY, search
+from demitasse.analyses.yxh.fit import hunt_bumps
 from demitasse.core.histograms import Filled
-from demitasse.jobs.analyses.yxh import ANALYSIS
-from demitasse.jobs.analyses.yxh.results import hunt_bumps
-from demitasse.jobs.analyses.yxh.search import ANOMALY, search
 from demitasse.jobs.analysis import Context, TrainingRun
-from demitasse.jobs.search import Background
 from demitasse.models import Model
 from demitasse.processors.selection import Survivors
 from demitasse.simulation import yxh

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from ..core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from ..analyses.reweighted import Category, Regions, ResonanceJob, ReweightedSearch, SearchJob, Variable, selected
     from .analysis import Analysis, Need
     from .job import Job
     from .pipeline import check, processors, run
     from .result import Result
-    from .search import Category, Regions, ResonanceJob, ReweightedSearch, SearchJob, Variable, selected
 
 __all__ = [
     "Analysis",
@@ -35,7 +35,8 @@ __getattr__ = lazy_exports(
         **dict.fromkeys(["Analysis", "Need"], ".analysis"),
         **dict.fromkeys(["check", "processors", "run"], ".pipeline"),
         **dict.fromkeys(
-            ["Category", "Regions", "ResonanceJob", "ReweightedSearch", "SearchJob", "Variable", "selected"], ".search"
+            ["Category", "Regions", "ResonanceJob", "ReweightedSearch", "SearchJob", "Variable", "selected"],
+            "..analyses.reweighted",
         ),
         "Job": ".job",
         "Result": ".result",

@@ -18,7 +18,7 @@ from ..core.settings import Affects
 LIBRARIES = ("awkward", "coffea", "hist", "numba", "numpy", "onnxruntime", "pydantic", "uproot")
 """Those whose objects travel between the driver and the workers, or that compute there."""
 
-_EVENT_ROOMS = ("core", "models", "processors", "jobs")
+_EVENT_ROOMS = ("core", "models", "processors", "jobs", "analyses")
 _ROOMS = {
     Affects.SKIM: _EVENT_ROOMS,
     Affects.TRAIN: (*_EVENT_ROOMS, "training"),

@@ -17,7 +17,7 @@ from demitasse.jobs.job_file.schema import job_schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ROOMS = ("core", "fits", "jobs", "models", "processors", "simulation", "training")
+ROOMS = ("analyses", "core", "fits", "jobs", "models", "processors", "simulation", "training")
 
 
 def blocks(language, start=""):

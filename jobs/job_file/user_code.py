@@ -13,7 +13,7 @@ import cloudpickle
 from ...core.errors import JobError
 from ...core.names import did_you_mean
 
-BUILT_IN = {name: f"demitasse.jobs.analyses.{name}:ANALYSIS" for name in ("hh4b", "yxh", "merged_photon")}
+BUILT_IN = {name: f"demitasse.analyses.{name}:ANALYSIS" for name in ("hh4b", "yxh", "merged_photon")}
 _imported_here: set[str] = set()
 
 

@@ -27,7 +27,7 @@ def test_help_loads_no_heavy_library():
 
 def test_loading_an_analysis_needs_no_torch():
     script = (
-        "import sys, demitasse.jobs.pipeline\nfrom demitasse.jobs.analyses import hh4b, merged_photon, yxh\n"
+        "import sys, demitasse.jobs.pipeline\nfrom demitasse.analyses import hh4b, merged_photon, yxh\n"
         "print(sorted({'torch', 'onnx', 'matplotlib', 'pyhf'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -5,11 +5,8 @@ import matplotlib
 import numpy as np
 import pytest
 
-from demitasse.fits.inference import BumpHuntSettings, Inference, fit_background, hunt_bumps, infer
-from demitasse.fits.model import Sample
-from demitasse.jobs.report.bump_hunt import bump_hunt_section
-from demitasse.jobs.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table, poisson_errors
-from demitasse.jobs.report.limits import (
+from demitasse.analyses.reweighted.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table, poisson_errors
+from demitasse.analyses.reweighted.report.limits import (
     LimitPoint,
     draw_impacts,
     draw_limit_plane,
@@ -18,6 +15,9 @@ from demitasse.jobs.report.limits import (
     limit_checks,
     limit_table,
 )
+from demitasse.analyses.yxh.report.bump_hunt import bump_hunt_section
+from demitasse.fits.inference import BumpHuntSettings, Inference, fit_background, hunt_bumps, infer
+from demitasse.fits.model import Sample
 from demitasse.jobs.report.style import STYLE
 
 pytestmark = pytest.mark.filterwarnings("error")

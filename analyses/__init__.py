@@ -1,0 +1,1 @@
+"""The built-in analyses. Each has the same parts: `settings`, `events`, `fit`, `report` and `start`."""

@@ -1,0 +1,1 @@
+"""From the filled histograms to peaks, the calibration and templates."""

@@ -1,0 +1,258 @@
+"""The pi0 and eta peaks in diphoton events, and their stability."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ....fits.merged_photon.peaks import NOT_CONVERGED, NoFit, Peak
+from ....fits.merged_photon.spectrum import Spectrum
+from ....fits.merged_photon.stability import Trend, Variation
+from ....jobs.report.content import Check, Findings, Plot, Section, Table
+from ....jobs.report.style import BLUE, GREY, VERMILION, panels, ratio_panels
+from ....jobs.report.text import literal
+from ..fit.results import Mesons, Results
+from ..settings import MergedPhotonJob
+from .drawing import MASS, Range, algorithm_label, dots, mass_map, mev, overlay, percent
+
+MESONS = {"pi0": ("π0", 0.134977), "eta": ("η", 0.547862)}
+"""Names, and masses in GeV."""
+_CONDITIONS = ("pileup", "period", "year")
+"""What a peak should not depend on. Its width does depend on eta, through the tracker's material."""
+
+
+def findings(job: MergedPhotonJob, results: Results) -> Findings:
+    answer, checks, sections = [], list[Check](), []
+    for group, algorithms in results.mesons.items():
+        name, first = next(iter(algorithms.items()))
+        answer.append(_answer(group, name, first))
+        checks += _checks(f"{algorithm_label(name)}, {group}", first)
+        sections += [_peaks(job, group, algorithms), _stability(job, group, algorithms)]
+    return Findings(answer, checks, sections)
+
+
+def _variable(mesons: Mesons, key: str) -> str:
+    labels = {"pt": "Candidate pT [GeV]", "abs_eta": "Candidate |η|", "period": "Run period", "year": "Year"}
+    return labels.get(key) or str(mesons.histograms["mass_pileup"].axes[1].label)
+
+
+def _varied(variation: Variation) -> str:
+    return f"{100 * variation.largest:.1f} ± {100 * variation.largest_error:.1f} %"
+
+
+def _judged(trend: Trend) -> str:
+    if trend.position is None or trend.width is None:
+        return "fewer than two slices have a fit"
+    return " and ".join(
+        f"its {what} moves by up to {_varied(one)} (against {100 * one.tolerance:g} %: {one.verdict})"
+        for what, one in (("position", trend.position), ("width", trend.width))
+    )
+
+
+def _answer(group: str, name: str, mesons: Mesons) -> str:
+    pi0, where = mesons.peaks["pi0"], f"π0 peak in {group} ({algorithm_label(name)})"
+    if isinstance(peak := pi0.inclusive, NoFit):
+        return f"The {where} has no fit: {peak.reason}."
+    return (
+        f"The {where} is at {mev(peak.position, peak.position_error)} MeV, with a width of "
+        f"{mev(peak.width, peak.width_error)} MeV. With pileup, {_judged(pi0.trends['pileup'])}."
+    )
+
+
+def _checks(where: str, mesons: Mesons) -> Iterator[Check]:
+    pi0 = mesons.peaks["pi0"]
+    if isinstance(pi0.inclusive, NoFit):
+        yield Check(f"π0 fit: {where}", None if pi0.inclusive.too_thin else False, f"No fit: {pi0.inclusive.reason}.")
+        return
+    fits = [fit for trend in pi0.trends.values() for fit in trend.fits.values()]
+    fitted, failed = sum(isinstance(fit, Peak) for fit in fits), sum(fit is NOT_CONVERGED for fit in fits)
+    detail = (
+        f"{fitted} of {len(fits)} slices have a fit; in {failed} it did not converge, and the rest show too little."
+    )
+    yield Check(f"π0 fit: {where}", failed == 0, "Every slice has a fit." if fitted == len(fits) else detail)
+    for key in _CONDITIONS:
+        if key in pi0.trends and len((trend := pi0.trends[key]).fits) > 1:
+            verdicts = {one.verdict for one in (trend.position, trend.width) if one}
+            passed = False if "varies" in verdicts else True if verdicts == {"stable"} else None
+            yield Check(f"π0 against {key}: {where}", passed, f"For this peak, {_judged(trend)}.")
+
+
+def _numbers(fit: Peak | NoFit) -> list[str]:
+    if isinstance(fit, NoFit):
+        return [fit.reason, "", ""]
+    quality = f"{fit.chi_square:.1f} / {fit.degrees_of_freedom}"
+    return [mev(fit.position, fit.position_error), mev(fit.width, fit.width_error), quality]
+
+
+_NUMBERS = ("Position [MeV]", "Width [MeV]", "Chi-square / ndf")
+
+
+def _peaks(job: MergedPhotonJob, group: str, algorithms: Mapping[str, Mesons]) -> Section:
+    rows = [
+        [algorithm_label(name), f"{MESONS[meson][0]} ({1000 * MESONS[meson][1]:.0f} MeV)", *_numbers(peak.inclusive)]
+        for name, mesons in algorithms.items()
+        for meson, peak in mesons.peaks.items()
+    ]
+    spectra = {algorithm_label(name): mesons.inclusive for name, mesons in algorithms.items()}
+    plots = [Plot(f"mesons_{group}", "The subleading photon's mass.", partial(_spectra, spectra, job.mass_range))]
+    fitted = {
+        f"{algorithm_label(name)}: {MESONS[meson][0]}": (mesons.inclusive, peak.inclusive)
+        for name, mesons in algorithms.items()
+        for meson, peak in mesons.peaks.items()
+        if isinstance(peak.inclusive, Peak)
+    }
+    if fitted:
+        plots.append(Plot(f"peak_fits_{group}", "The fits to the whole sample.", partial(_fits, fitted)))
+    text = "A Gaussian plus a quadratic is fitted around the highest bin near each meson's mass."
+    return Section(
+        f"π0 and η in {group}", [text], [Table("The whole sample", ["Algorithm", "Meson", *_NUMBERS], rows)], plots
+    )
+
+
+def _stability(job: MergedPhotonJob, group: str, algorithms: Mapping[str, Mesons]) -> Section:
+    variations, tables = [], []
+    for name, mesons in algorithms.items():
+        for meson, peak in mesons.peaks.items():
+            if isinstance(peak.inclusive, NoFit):
+                continue
+            title = f"{algorithm_label(name)}: {MESONS[meson][0]}"
+            variations += [
+                [
+                    title,
+                    _variable(mesons, key),
+                    what,
+                    _varied(one),
+                    percent(one.tolerance),
+                    f"{one.chi_square:.1f} / {one.degrees_of_freedom}",
+                    one.verdict,
+                ]
+                for key, trend in peak.trends.items()
+                for what, one in (("position", trend.position), ("width", trend.width))
+                if one
+            ]
+            rows = [
+                [_variable(mesons, key), label, *_numbers(fit)]
+                for key, trend in peak.trends.items()
+                for label, fit in trend.fits.items()
+            ]
+            tables.append(Table(f"{title} in each slice", ["Variable", "Slice", *_NUMBERS], rows))
+    if variations:
+        header = ["Peak", "Variable", "Quantity", "Largest deviation", "Tolerance", "Chi-square / ndf", "Verdict"]
+        tables.insert(0, Table("Variation about the best constant", header, variations))
+    name, first = next(iter(algorithms.items()))
+    label = algorithm_label(name)
+    plots = [
+        Plot(f"mass_maps_{group}", f"{label}: mass against pT, η and pileup.", partial(_maps, first, job.mass_range)),
+        Plot(f"slices_{group}", f"{label}: the mass in slices.", partial(_slices, first, job.mass_range)),
+    ]
+    if isinstance(first.peaks["pi0"].inclusive, Peak):
+        caption = f"{label}: the π0 peak in each slice, relative to the best constant. The bands are the tolerances."
+        plots.append(Plot(f"stability_{group}", caption, partial(_trends, first)))
+        caption = f"{label}: the π0 fit in each slice, scaled to the same height."
+        plots.append(Plot(f"slice_fits_{group}", caption, partial(_slice_fits, first, first.peaks["pi0"].inclusive)))
+    text = (
+        "The paper finds that the position and the width of the π0 peak vary with pileup by less than 3 % and 9 %. "
+        "A quantity is stable if every slice, with its error, is within the tolerance of the best constant, and it "
+        "varies if one slice is significantly beyond. Otherwise the errors are too large to tell."
+    )
+    return Section(f"Peak stability in {group}", [text], tables, plots)
+
+
+def _spectra(spectra: Mapping[str, Spectrum], shown: Range) -> Figure:
+    figure, (axes,) = panels()
+    overlay(axes, spectra, shown, bins=60)
+    for name, mass in MESONS.values():
+        axes.axvline(mass, ymax=0.72, color=GREY, lw=0.8, ls=":")
+        axes.text(mass, 0.74, name, transform=axes.get_xaxis_transform(), ha="center", color=GREY, clip_on=True)
+    return figure
+
+
+def _fits(fitted: Mapping[str, tuple[Spectrum, Peak]]) -> Figure:
+    figure, pairs = ratio_panels(len(fitted), columns=2 if len(fitted) == 4 else 3)
+    for (axes, ratio), (title, (spectrum, peak)) in zip(pairs, fitted.items(), strict=True):
+        near, total = spectrum.rebinned(peak.edges), peak.signal + peak.background
+        dots(axes, near, "Candidates")
+        axes.plot(near.centres, total, color=BLUE, label="Fit")
+        axes.plot(near.centres, peak.background, color=VERMILION, ls="--", label="Quadratic")
+        step = 1000 * (near.edges[1] - near.edges[0])
+        axes.set(title=literal(title), ylabel=f"Candidates / {step:.0f} MeV", ylim=(0, 1.3 * axes.get_ylim()[1]))
+        axes.legend(loc="upper right", labelspacing=0.2)
+        expected = np.where(total > 1e-3 * total.max(), total, np.nan)
+        ratio.errorbar(
+            near.centres, near.values / expected, near.errors / expected, fmt="o", color="black", ms=2.5, lw=1
+        )
+        ratio.axhline(1, color=BLUE, lw=1)
+        ratio.set(xlabel=MASS, ylabel="Over fit", ylim=(0.4, 1.6), xlim=near.edges[[0, -1]])
+    return figure
+
+
+def _maps(mesons: Mesons, shown: Range) -> Figure:
+    figure, all_axes = panels(3)
+    for axes, key in zip(all_axes, ("pt", "eta", "pileup"), strict=True):
+        mass_map(axes, mesons.histograms[f"mass_{key}"], shown)
+    return figure
+
+
+def _slices(mesons: Mesons, shown: Range) -> Figure:
+    keys = [key for key in _CONDITIONS if key == "pileup" or len(mesons.sliced.get(key, ())) > 1]
+    figure, all_axes = panels(len(keys))
+    for axes, key in zip(all_axes, keys, strict=True):
+        overlay(axes, mesons.sliced[key], shown, title=_variable(mesons, key))
+    return figure
+
+
+def _panel_a_variable(mesons: Mesons) -> tuple[Figure, list[tuple[Axes, str, Trend]]]:
+    trends = {key: trend for key, trend in mesons.peaks["pi0"].trends.items() if key == "pileup" or len(trend.fits) > 1}
+    figure, all_axes = panels(len(trends), columns=2 if len(trends) == 4 else 3)
+    for axes, key in zip(all_axes, trends, strict=True):
+        axes.set_title(_variable(mesons, key))
+    return figure, list(zip(all_axes, trends, trends.values(), strict=True))
+
+
+def _slice_fits(mesons: Mesons, whole: Peak) -> Figure:
+    figure, cells = _panel_a_variable(mesons)
+    for axes, key, trend in cells:
+        for row, (label, fit) in enumerate(trend.fits.items()):
+            near = mesons.sliced[key][label].rebinned(whole.edges[::2])
+            height = 1.15 * near.values.max() if near.values.max() > 0 else 1
+            axes.errorbar(near.centres, row + near.values / height, near.errors / height, fmt="k.", ms=2.5, lw=0.7)
+            if isinstance(fit, Peak):
+                curve = 2 * (fit.signal + fit.background) / height
+                axes.plot((fit.edges[:-1] + fit.edges[1:]) / 2, row + curve, color=BLUE, lw=1.2)
+            axes.text(0.98, row + 0.7, literal(label), transform=axes.get_yaxis_transform(), ha="right", size=7.5)
+        axes.set(xlabel=MASS, ylabel="Candidates, offset", yticks=[], ylim=(0, len(trend.fits) + 0.1))
+    return figure
+
+
+def _trends(mesons: Mesons) -> Figure:
+    figure, cells = _panel_a_variable(mesons)
+    for axes, _, trend in cells:
+        _trend(axes, trend)
+        axes.set_ylabel("Relative to the constant")
+    if cells[0][0].get_legend_handles_labels()[0]:
+        cells[0][0].legend(loc="upper center", ncols=2)
+    return figure
+
+
+def _trend(axes: Axes, trend: Trend) -> None:
+    fitted = {at: fit for at, fit in enumerate(trend.fits.values()) if isinstance(fit, Peak)}
+    for what, variation, colour, shift in (
+        ("width", trend.width, VERMILION, 0.1),
+        ("position", trend.position, BLUE, -0.1),
+    ):
+        if variation:
+            values, errors = np.transpose([(getattr(p, what), getattr(p, f"{what}_error")) for p in fitted.values()])
+            axes.axhspan(1 - variation.tolerance, 1 + variation.tolerance, color=colour, alpha=0.15, lw=0)
+            places = np.array(list(fitted)) + shift, values / variation.mean, errors / variation.mean
+            axes.errorbar(*places, fmt="o", ms=4, lw=1.2, color=colour, label=what.capitalize())
+    for at, fit in enumerate(trend.fits.values()):
+        if isinstance(fit, NoFit):
+            note = "too thin" if fit.too_thin else "no fit"
+            axes.text(at, 0.5, note, transform=axes.get_xaxis_transform(), rotation=90, ha="center", va="center")
+    axes.margins(y=0.25)
+    crowded = sum(map(len, trend.fits)) > 36
+    labels = [literal(label.replace(": ", "\n").replace("-", "-\n") if crowded else label) for label in trend.fits]
+    axes.set_xticks(range(len(labels)), labels, size=7 if crowded else 10, rotation=90 * (len(labels) > 8))
+    axes.set_xlim(-0.5, len(labels) - 0.5)

@@ -1,0 +1,1 @@
+"""From the filled histograms to the background, its closure and the limits."""

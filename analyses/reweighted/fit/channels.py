@@ -1,0 +1,127 @@
+"""The statistical model of one signal point: a channel for each year and slice."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.errors import FitError
+from ....core.histograms import DIRECTIONS, varied_name
+from ....core.names import safe_name
+from ....fits.model import BinnedModel, Channel, Sample
+from ....fits.templates import Scheme, Template
+from ....processors.reweighting.layout import EVERYTHING
+from ..settings import Year, of_year
+from .background import Background, Bins, Slice
+from .year import counts
+
+REWEIGHTED, SIGNAL, LEAKED = "reweighted", "signal", "signal_in_background"
+
+
+def channel_name(background: Background, part: Slice, year: Year) -> str:
+    region = background.layout.regions.signal
+    return of_year(region if part.name == EVERYTHING.name else f"{region}_{part.name.replace('.', 'p')}", year)
+
+
+def build_model(
+    background: Background, parts: Sequence[Slice], signals: Sequence[str] = (), *, scheme: Scheme | None = None
+) -> tuple[BinnedModel, dict[str, Template]]:
+    """The model, and each channel's template. `signals` are the datasets of one point, or none.
+
+    The model's notes name every bin, channel and variation that was merged or left out.
+    """
+    job = background.job
+    channels, templates, notes = [], {}, []
+    for year in background.years:
+        own = [name for name in signals if job.year_of(name) == year]
+        if signals and not own:
+            notes.append(f"{year} is left out, because it has no sample of this signal.")
+            continue
+        binned = {part: background.bins(year, part) for part in parts}
+        for part, bins in list(binned.items()):
+            name = channel_name(background, part, year)
+            notes += [f"{name}: {note}" for note in bins.notes]
+            if bins(background.by_year[year].prediction(background.layout.category(part.category)).nominal).sum() <= 0:
+                notes.append(f"{name} is left out, because it has no events to predict a background from.")
+                del binned[part]
+        if not binned:
+            continue
+        for part, template in zip(binned, background.templates(year, binned, scheme=scheme), strict=True):
+            builder = _ChannelBuilder(background, year, part, binned[part])
+            channels.append(builder.channel(template, own))
+            templates[builder.name] = template
+            notes += [f"{builder.name}: {note}" for note in builder.notes]
+    if not channels:
+        raise FitError(f"No channel can be fitted. {' '.join(notes)}")
+    return BinnedModel(tuple(channels), tuple(notes)), templates
+
+
+class _ChannelBuilder:
+    def __init__(self, background: Background, year: Year, part: Slice, bins: Bins) -> None:
+        self.job, self.filled, self.year, self.bins = background.job, background.filled, year, bins
+        layout = background.layout
+        self.name = channel_name(background, part, year)
+        self.folder = layout.folder(layout.category(part.category), layout.regions.signal)
+        self.free_norm = f"normalisation_{self.name}" if self.job.background.floating else None
+        self.renormalised = float(background.by_year[year].normalisation.factors.mean())
+        self.notes: list[str] = []
+
+    def channel(self, template: Template, signals: Sequence[str]) -> Channel:
+        simulated = self.job.names("simulation", self.year)
+        samples = [self._reweighted(template, simulated)]
+        self.notes += [
+            f"{name} is left out, because the validation region shows no effect or has too few events to measure one."
+            for name, shift in template.prediction.residuals.items()
+            if not shift.any()
+        ]
+        samples += [self._usable(self._simulation(dataset, "target", dataset)) for dataset in simulated]
+        for dataset in signals:
+            own = f"_{dataset}" if len(signals) > 1 else ""
+            signal = self._simulation(dataset, "target", SIGNAL + own)
+            # The data's source sample holds signal too, so the reweighted background does.
+            leaked = self._simulation(dataset, "predicted", LEAKED + own).scaled(self.renormalised)
+            samples.append(self._usable(replace(signal, signal=True)))
+            samples.append(self._usable(replace(leaked, signal=True, subtracted=True, free_norm=self.free_norm)))
+        return Channel(self.name, template.edges, tuple(samples), template.observed)
+
+    def _reweighted(self, template: Template, simulated: Sequence[str]) -> Sample:
+        """What varies a simulated background also varies what was subtracted of it, the other way."""
+        changes: dict[str, list[np.ndarray]] = {}
+        for dataset in simulated:
+            taken = self._simulation(dataset, "predicted", dataset).scaled(self.renormalised)
+            varied = {name: (taken.yields * factor, taken.yields / factor) for name, factor in taken.norms.items()}
+            for name, pair in (varied | dict(taken.shapes)).items():
+                changes.setdefault(name, []).append(taken.yields - np.array(pair))
+        shapes = template.shapes
+        for name, parts in changes.items():
+            up, down = np.maximum(template.nominal + np.sum(parts, axis=0), 0)
+            shapes[name] = (up, down)
+        return self._usable(Sample(REWEIGHTED, template.nominal, template.variance, shapes, free_norm=self.free_norm))
+
+    def _simulation(self, dataset: str, kind: str, name: str) -> Sample:
+        filled, entry, path = self.filled[dataset], self.job.datasets[dataset], f"{self.folder}/{kind}"
+        nominal = counts(filled, path).summed(self.bins)
+        shapes = {}
+        for systematic in filled.systematics:
+            up, down = (self.bins(counts(filled, varied_name(path, systematic, way)).values) for way in DIRECTIONS)
+            shapes[systematic] = (up, down)
+        relative = self.job.normalisation_uncertainties(self.job.calendar_year(dataset))
+        if entry.cross_section_uncertainty:
+            relative |= {_cross_section_nuisance(dataset, entry.year): entry.cross_section_uncertainty}
+        return Sample(name, nominal.values, nominal.variances, shapes, {key: 1 + r for key, r in relative.items()})
+
+    def _usable(self, sample: Sample) -> Sample:
+        if sample.name != REWEIGHTED:
+            sample, notes = sample.floored()
+            self.notes += notes
+        empty = [name for name, pair in sample.shapes.items() if not all(map(np.any, pair))]
+        if empty and sample.yields.any():
+            self.notes.append(
+                f"{sample.name} has no events left under {', '.join(empty)}, so it is not varied by that."
+            )
+        return replace(sample, shapes={name: pair for name, pair in sample.shapes.items() if name not in empty})
+
+
+def _cross_section_nuisance(dataset: str, year: Year) -> str:
+    """`tt_2017` and `tt_2018` are one process."""
+    return f"cross_section_{safe_name(dataset.replace(year, '').strip('_') or dataset if year else dataset)}"

@@ -1,0 +1,197 @@
+"""The fit stage of a reweighted search."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ....core.errors import FitError, JobError
+from ....core.names import safe_name
+from ....fits import inference
+from ....fits.model import BinnedModel
+from ....fits.templates import Scheme, Template
+from ..settings import SearchJob
+from .background import Background, Slice
+from .channels import build_model
+from .validation import ClosureTest, WeightHealth, closure_tests, weight_health
+from .year import counts
+
+if TYPE_CHECKING:
+    from ....fits.inference import BackgroundFit, Inference
+
+SlicesOf = Callable[[Mapping[str, float]], Sequence[Slice]]
+
+
+@dataclass(frozen=True)
+class Contamination:
+    """The target sample of a training region, over all years."""
+
+    region: str
+    signal: float
+    """Events of a signal at the expected limit."""
+    data: float
+
+    @property
+    def negligible(self) -> bool:
+        """Whether the signal is within the statistical error of the yield, which the bootstrap covers."""
+        return self.signal < math.sqrt(self.data)
+
+
+@dataclass(frozen=True)
+class PointResult:
+    """One signal hypothesis."""
+
+    name: str
+    parameters: Mapping[str, float]
+    datasets: Sequence[str]
+    slices: Sequence[Slice]
+    inference: "Inference"
+    model: BinnedModel | None = None
+    """None where it could not be built; `inference.failures` then says why."""
+    templates: Mapping[str, Template] = field(default_factory=dict)
+    """By channel."""
+    scale: float = 1.0
+    """What a signal strength of 1 stands for in `model`, in the search's `unit`."""
+    limits_by_scheme: Mapping[Scheme, float] = field(default_factory=dict)
+    """The median asymptotic limit under each bootstrap scheme, in the search's `unit`."""
+    contamination: Sequence[Contamination] = ()
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    background: Background
+    closures: Sequence[ClosureTest]
+    health: Sequence[WeightHealth]
+    points: Sequence[PointResult]
+    """In the order of the job file."""
+    in_pb: bool
+    """Whether limits are cross sections. If a signal has none, they are multiples of the samples as they are."""
+    model: BinnedModel | None = None
+    """That of the leading point, or the background alone."""
+    templates: Mapping[str, Template] = field(default_factory=dict)
+    slices: Sequence[Slice] = ()
+    fit: "BackgroundFit | None" = None
+    """Of the background alone, in `slices` and in every year."""
+    failure: str | None = None
+    """Why there is a `model` but no `fit`."""
+
+    @property
+    def unit(self) -> str:
+        return "pb" if self.in_pb else "times the sample"
+
+    @property
+    def leading(self) -> PointResult | None:
+        """The first point that has a limit, or else the first that has a model."""
+        built = [point for point in self.points if point.model]
+        return min(built, key=lambda point: point.inference.limit is None, default=None)
+
+
+def fit_search(background: Background, slices_of: SlicesOf, default: Sequence[Slice]) -> SearchResult:
+    """A job without signals fits its background in the `default` slices, if there are any."""
+    job = background.job
+    signals = _signal_points(job)
+    in_pb = all(job.datasets[name].cross_section_pb for names in signals.values() for name in names)
+    points = [_fit_point(background, name, names, slices_of, in_pb) for name, names in signals.items()]
+    health = [weight_health(background, year) for year in background.years]
+    result = SearchResult(background, closure_tests(background), health, points, in_pb)
+    leading = result.leading
+    if points and not leading:
+        raise FitError(f"No signal point can be fitted. {points[0].name}: {' '.join(points[0].inference.failures)}")
+    if not (slices := leading.slices if leading else default):
+        return result
+    alone, templates = build_model(background, slices)
+    result = replace(result, model=leading.model if leading else alone, templates=templates, slices=slices)
+    try:
+        return replace(result, fit=inference.fit_background(alone, seed=job.seed))
+    except FitError as error:
+        return replace(result, failure=str(error))
+
+
+def _signal_points(job: SearchJob) -> dict[str, list[str]]:
+    """The datasets of each point. One with a single dataset has its name, and others are named by their masses."""
+    groups: dict[object, list[str]] = {}
+    for name, dataset in job.datasets.items():
+        if dataset.kind == "signal":
+            groups.setdefault(tuple(dataset.point.items()) or name, []).append(name)
+
+    for names in groups.values():
+        if len(names) > 1 and (unscaled := [name for name in names if job.datasets[name].cross_section_pb is None]):
+            raise JobError(
+                f"datasets.{unscaled[0]}.cross_section_pb: {', '.join(names)} are one signal point, and only cross "
+                "sections can weigh them against each other. Give each one, or stop with `--until fill`."
+            )
+
+    def title(names: list[str]) -> str:
+        return "_".join(f"{key}_{value:g}" for key, value in job.datasets[names[0]].point.items())
+
+    return {names[0] if len(names) == 1 else safe_name(title(names)): names for names in groups.values()}
+
+
+def _fit_point(background: Background, name: str, datasets: list[str], slices_of: SlicesOf, in_pb: bool) -> PointResult:
+    job = background.job
+    parameters = job.datasets[datasets[0]].point
+    slices = slices_of(parameters)
+    try:
+        model, templates = build_model(background, slices, datasets)
+        factor = _convenient_factor(model)
+    except FitError as error:
+        return PointResult(name, parameters, datasets, slices, inference.Inference(failures=(f"No limit. {error}",)))
+    scale = factor * (_cross_section(job, datasets) if in_pb else 1)
+    meaning = f"a cross section x branching fraction of {scale:g} pb" if in_pb else f"{scale:g} times the sample"
+    notes = (f"Signal {name}: a signal strength of 1 is {meaning}.", *model.notes)
+    model = replace(model.with_signal_scaled(factor), notes=notes)
+    found = inference.infer(model, settings=job.limits, seed=job.seed)
+    result = PointResult(name, parameters, datasets, slices, found, model, templates, scale)
+    if found.limit is None:
+        return result
+    return replace(
+        result,
+        limits_by_scheme=_limits_by_scheme(background, result, factor),
+        contamination=_contamination(background, datasets, factor * found.limit.median),
+    )
+
+
+def _cross_section(job: SearchJob, datasets: Sequence[str]) -> float:
+    """Processes of one year add up. Where years differ, limits are quoted for the year that is listed first."""
+    entries = [job.datasets[name] for name in datasets]
+    return sum(entry.cross_section_pb or 0 for entry in entries if entry.year == entries[0].year)
+
+
+def _convenient_factor(model: BinnedModel) -> float:
+    """A power of ten that brings the limit into the range that pyhf and Combine scan; 1 if it already is there."""
+    signal = np.concatenate([channel.signal for channel in model.channels])
+    if signal.max() <= 0:
+        raise FitError("The signal has no events in the fitted bins, beyond what it adds to the source sample.")
+    rough_limit = max(2 * model.sensitivity, 3 / signal[signal > 0].sum())
+    return 1.0 if 0.01 < rough_limit < 2 else 10.0 ** math.ceil(math.log10(rough_limit))
+
+
+def _limits_by_scheme(background: Background, point: PointResult, factor: float) -> dict[Scheme, float]:
+    job, limits = background.job, {}
+    schemes: tuple[Scheme, ...] = ("covariance", "envelope")
+    for scheme in schemes:
+        limit = point.inference.limit
+        if limit is None or limit.method != "asymptotic" or scheme != job.background.bootstrap:
+            try:
+                model = build_model(background, point.slices, point.datasets, scheme=scheme)[0]
+                level = job.limits.confidence_level
+                limit = inference.upper_limit(model.with_signal_scaled(factor), confidence_level=level)
+            except FitError:
+                continue  # The comparison shows a gap; the job's own scheme has its limit.
+        limits[scheme] = point.scale * limit.median
+    return limits
+
+
+def _contamination(background: Background, datasets: Sequence[str], strength: float) -> list[Contamination]:
+    job, regions = background.job, background.layout.regions
+    signal = sum(counts(background.filled[name], "yields/target").values[0] for name in datasets)
+    years = {job.year_of(name) for name in datasets}
+    data = sum(background.by_year[year].total("yields/target").values[0] for year in years)
+    trained = [regions.training, *([regions.second_training] if job.background.shape == "alternative" else [])]
+    return [
+        Contamination(region, strength * float(own), float(total))
+        for region, own, total in zip(regions.places, np.asarray(signal), np.asarray(data), strict=True)
+        if region in trained
+    ]

@@ -1,0 +1,255 @@
+"""The report of a reweighted search."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from ....core.names import safe_name
+from ....fits.closure import Comparison
+from ....jobs.report.content import Check, Findings, Plot, Section, Table
+from ....processors.reweighting.layout import EVERYTHING
+from ..fit.channels import channel_name
+from ..fit.outputs import region_yields
+from ..fit.results import PointResult, SearchResult
+from ..fit.validation import ClosureTest
+from ..settings import of_year
+from .checks import background_checks, two_sample_test
+from .fit_results import draw_fit, draw_pulls, fit_check, fit_table
+from .limits import (
+    LimitPoint,
+    draw_impacts,
+    draw_limit_plane,
+    draw_limits,
+    impact_table,
+    limit_checks,
+    limit_table,
+)
+from .plots import draw_closure, draw_uncertainties
+
+_MOST_ANSWERS = 6
+_AXES = {"mass": "Signal mass [GeV]", "m_x": "$m_X$ [GeV]", "m_y": "$m_Y$ [GeV]"}
+
+
+def search_findings(result: SearchResult) -> Findings:
+    points = [LimitPoint(p.name, tuple(p.parameters.values()), p.inference, p.scale) for p in result.points]
+    checks = [*background_checks(result), *limit_checks(points)]
+    if result.fit:
+        checks.append(fit_check(result.fit))
+    elif result.failure:
+        checks.append(Check("Goodness of fit", False, result.failure))
+    sections = [*_limits(result, points), *_signal_region(result), _estimate(result), _closure(result)]
+    return Findings(_answer(result), checks, sections)
+
+
+def _answer(result: SearchResult) -> list[str]:
+    sentences = [_limit_sentence(result, point) for point in result.points[:_MOST_ANSWERS]]
+    if (more := len(result.points) - _MOST_ANSWERS) > 0:
+        sentences.append(f"The report lists {more} more signal points.")
+    if not result.points:
+        sentences.append("The job has no signal, so it sets no limit.")
+    regions = result.background.layout.regions
+    yields = [region_yields(data)[regions.signal] for data in result.background.by_year.values()]
+    predicted, observed = (sum(year[key] or 0 for year in yields) for key in ("predicted", "target"))
+    seen = f"and {observed:.0f} are observed" if result.background.job.unblind else "where the data are blind"
+    return [*sentences, f"{predicted:.1f} {regions.samples[1]} events are predicted in {regions.signal}, {seen}."]
+
+
+def _limit_sentence(result: SearchResult, point: PointResult) -> str:
+    if point.inference.limit is None:
+        return f"{point.name}: {' '.join(point.inference.failures[:1])}"
+    limit, significance = point.inference.limit.scaled(point.scale), point.inference.significance
+    what = "cross section x branching fraction" if result.in_pb else "the signal"
+    sentence = (
+        f"{point.name}: the expected {100 * limit.confidence_level:g} % CL limit on {what} is {limit.median:.3g} "
+        f"{result.unit} (68 % band {limit.expected[1]:.3g} to {_bound(limit.expected[3])})"
+    )
+    if limit.observed is not None:
+        sentence += f", and the observed one {_bound(limit.observed)}"
+    sentence += "." if significance is None else f"; the local significance is {significance:.1f} sigma."
+    if limit.method == "toys":
+        return f"{sentence} The limits are from toys."
+    few = " With under five background events, these asymptotic limits may be too strong: set `limits: {method: auto}`."
+    return sentence + few * point.inference.few_events
+
+
+def _bound(value: float) -> str:
+    return f"{value:.3g}" if math.isfinite(value) else "unbounded"
+
+
+def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
+    if (leading := result.leading) is None:
+        return []
+    names, unit = list(leading.parameters), result.unit
+    axes = [_AXES.get(name, name) for name in names]
+    quantity = r"$\sigma \times B$ [pb]" if result.in_pb else "Signal / sample"
+    plots = []
+    if len(names) == 1:
+        draw = partial(draw_limits, points, xlabel=axes[0], ylabel=quantity)
+        plots.append(Plot("limits", "Upper limits against mass, with and without systematic uncertainties.", draw))
+    elif len(names) == 2:
+        draw = partial(draw_limit_plane, points, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
+        plots.append(Plot("limits", "Upper limits in the plane of the two masses.", draw))
+    draw = partial(draw_impacts, leading.inference, scale=leading.scale, unit=unit)
+    plots.append(Plot("impacts", f"The nuisance parameters that move the fitted signal of {leading.name} most.", draw))
+    text = [
+        "Signal also enters the source sample. The fit subtracts what that adds to the reweighted background.",
+        f"workspace.json and datacard.txt are those of {leading.name}, and fit_inputs/ has a folder for each signal.",
+        *dict.fromkeys(note for point in result.points if point.model for note in point.model.notes[1:]),
+    ]
+    if not result.in_pb:
+        text.append("A signal has no `cross_section_pb`, so limits are multiples of each sample as the job scales it.")
+    tables = [
+        limit_table(points, mass_labels=[f"{name} [GeV]" for name in names], unit=unit),
+        impact_table(leading.inference, scale=leading.scale, unit=unit),
+        Table(
+            "Signal at its expected limit in the target samples that the ensembles were trained on.",
+            ["Signal", "Region", "Signal events", "Data events", "Share"],
+            [
+                [point.name, c.region, f"{c.signal:.3g}", f"{c.data:.0f}", f"{100 * c.signal / c.data:.2g} %"]
+                for point in result.points
+                for c in point.contamination
+            ],
+        ),
+    ]
+    return [Section("Limits", text, tables, plots)]
+
+
+def _observable_title(result: SearchResult) -> str:
+    layout = result.background.layout
+    return layout.observable_of(layout.category(result.slices[0].category)).title
+
+
+def _signal_region(result: SearchResult) -> list[Section]:
+    if (fit := result.fit) is None:
+        return []
+    alike = [point for point in result.points if point.slices == result.slices and point.inference.limit]
+    signals = {
+        point.name: {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
+        for point in alike[:: -(-len(alike) // 3) or 1]
+        if point.model and (limit := point.inference.limit)
+    }
+    draw = partial(draw_fit, fit, xlabel=_observable_title(result), signals=signals)
+    caption = "The background, with all its uncertainties." + " Signals are drawn at their expected limits." * bool(
+        alike
+    )
+    plots = [Plot("signal_region", caption, draw)]
+    if not result.background.job.unblind:
+        return [Section("Signal region", ["The job is blind: the fit inputs hold Asimov data."], plots=plots)]
+    plots.append(Plot("pulls", "The nuisance parameters after the background-only fit.", partial(draw_pulls, fit)))
+    return [Section("Signal region", tables=[fit_table(fit)], plots=plots)]
+
+
+def _estimate(result: SearchResult) -> Section:
+    background = result.background
+    regions, settings = background.layout.regions, background.job.background
+    yields = [
+        [year or "all", region, _count(row["source"]), _count(row["target"]), f"{row['predicted']:.1f}"]
+        for year, data in background.by_year.items()
+        for region, row in region_yields(data).items()
+    ]
+    tables = [
+        Table("Data and prediction.", ["Year", "Region", *regions.samples, "Predicted"], yields),
+        _weight_table(result),
+    ]
+    if compared := [point for point in result.points if len(point.limits_by_scheme) == 2]:
+        caption = f"Expected asymptotic limits, in {result.unit}, under each bootstrap scheme. No fit has both."
+        rows = [[point.name, *(f"{limit:.3g}" for limit in point.limits_by_scheme.values())] for point in compared]
+        tables.append(Table(caption, ["Signal", "Full covariance", "IQR envelope"], rows))
+    text = (
+        f"The {regions.samples[1]} background is the {regions.samples[0]} data, reweighted by an ensemble trained in "
+        f"{regions.training}. Its bootstrap uncertainty enters the fit by the {settings.bootstrap} scheme, and its "
+        f"normalisation is {settings.normalisation}."
+    )
+    return Section("Background estimate", [text], tables, _uncertainty_plots(result))
+
+
+def _count(events: float | None) -> str:
+    return "blind" if events is None else f"{events:.0f}"
+
+
+def _weight_table(result: SearchResult) -> Table:
+    rows = []
+    for health in result.health:
+        test = two_sample_test(result, health.year)
+        aucs = [f"{test[s]['auc']:.3f} ± {test[s]['auc_error']:.3f}" if test else "none" for s in ("before", "after")]
+        figures = [f"{health.largest:.1f}", f"{health.effective_events:.0f} of {health.events:.0f}"]
+        members = result.background.by_year[health.year].ensemble.members
+        rows.append([health.year or "all", str(members), *figures, f"{100 * health.outside_range:.1f} %", *aucs])
+    return Table(
+        "The weights of all source events, relative to the training's yield ratio; the share of the signal region that "
+        "is outside the training range; and the area under the curve of a classifier that separates source from "
+        "target in the training region (0.5 where they are alike).",
+        ["Year", "Members", "Largest weight", "Effective events", "Outside the range", "AUC before", "AUC after"],
+        rows,
+    )
+
+
+def _uncertainty_plots(result: SearchResult) -> list[Plot]:
+    background, plots = result.background, []
+    for year in background.years:
+        for part in result.slices:
+            if (name := channel_name(background, part, year)) not in result.templates:
+                continue
+            parts = {part: background.bins(year, part)}
+            covariance, envelope = (background.templates(year, parts, scheme=s)[0] for s in ("covariance", "envelope"))
+            xlabel = background.layout.observable_of(background.layout.category(part.category)).title
+            caption = (
+                f"{name}: the two bootstrap schemes, the correlation between bins, and each shape uncertainty. "
+                "A shift within the grey band is no larger than the two trainings' statistical noise."
+            )
+            draw = partial(
+                draw_uncertainties,
+                covariance,
+                envelope,
+                xlabel=xlabel,
+                title=name,
+                suffix=of_year("", year),
+                floating=background.job.background.floating,
+            )
+            plots.append(Plot(f"uncertainties_{safe_name(name)}", caption, draw))
+    return plots
+
+
+def _closure(result: SearchResult) -> Section:
+    (source, target), settings = result.background.layout.regions.samples, result.background.job.background
+    groups: dict[str, list[ClosureTest]] = {}
+    for test in result.closures:
+        groups.setdefault(of_year(test.region, test.year), []).append(test)
+    plots = [
+        Plot(
+            f"closure_{safe_name(name)}",
+            f"{name.replace('_', ' ')}: {target} data against {source} data with one weight for all "
+            "(before) and with the ensemble's weights (after).",
+            partial(draw_closure, tests, source=source, target=target),
+        )
+        for name, tests in groups.items()
+    ]
+    text = (
+        "The ensemble that makes these predictions was trained on none of these events. "
+        "Each chi-square uses the statistics of both samples and the bootstrap covariance, and no systematic "
+        "uncertainty. The slope of data / prediction, in standard deviations, is one part of it. p is that of the "
+        "slope or of the rest, whichever is worse, allowing for the choice."
+        + " As the normalisation floats, only shapes are tested."
+        * settings.floating
+    )
+    rows = [
+        [name, _distribution(test), _figures(test.result.before), _figures(test.result.after)]
+        for name, tests in groups.items()
+        for test in tests
+    ]
+    table = Table(
+        "Chi-square / degrees of freedom, slope in sigma, and p.",
+        ["Region", "Variable", "Constant weight", "Ensemble"],
+        rows,
+    )
+    return Section("Closure", [text], [table], plots)
+
+
+def _distribution(test: ClosureTest) -> str:
+    return test.variable.column + ("" if test.category == EVERYTHING.name else f" ({test.category})")
+
+
+def _figures(comparison: Comparison) -> str:
+    if comparison.p_value is None:
+        return "not testable"
+    return f"{comparison.chi2:.1f} / {comparison.ndof}, slope {comparison.slope:+.1f}, p = {comparison.p_value:.2g}"

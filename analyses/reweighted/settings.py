@@ -1,0 +1,179 @@
+"""The settings that every reweighted search has."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from ...core.errors import JobError
+from ...core.names import safe_name
+from ...core.settings import Affects, Settings
+from ...fits.binning import Binning
+from ...fits.inference.settings import InferenceSettings
+from ...fits.templates import Scheme
+from ...jobs.datasets import Dataset, Subset
+from ...jobs.job import Job
+from ...training.ratio_settings import RatioSettings
+
+Year = str | None
+MAX_MASSES = 200
+
+
+class BackgroundSettings(Settings):
+    held_out: Annotated[float, Field(ge=0, le=0.5), Affects.TRAIN] = 0.2
+    """The share of the training region that no network sees, for the closure test there."""
+    bootstrap: Annotated[Scheme, Affects.FIT] = "covariance"
+    """`covariance`: eigenvectors of the members' histograms. `envelope`: the paper's median and half-IQR."""
+    eigenvectors: Annotated[int, Field(ge=0, le=100), Affects.FIT] = 10
+    """The most that enter the fit. The variance beyond them goes on the diagonal."""
+    shape: Annotated[Literal["alternative", "residuals", "none"], Affects.FILL] = "alternative"
+    """The shape uncertainty: from a second ensemble trained elsewhere, or from the validation region's residuals."""
+    non_closure: Annotated[bool, Affects.FIT] = False
+    """Add the smoothed trend of data / prediction in the validation region as a further shape uncertainty."""
+    normalisation: Annotated[Literal["fixed", "floating"], Affects.FIT] = "fixed"
+    """`fixed` by the training region, within its uncertainty, or `floating` in the fit."""
+
+    @property
+    def floating(self) -> bool:
+        return self.normalisation == "floating"
+
+
+class SearchDataset(Dataset):
+    parameters: ClassVar[tuple[str, ...]] = ()
+    """The fields that identify a signal point. Datasets that agree in them are one point."""
+
+    cross_section_uncertainty: Annotated[float, Field(ge=0, le=2), Affects.FIT] = 0.0
+    """Relative, for a simulated background: 0.1 is 10 %."""
+
+    @property
+    def point(self) -> dict[str, float]:
+        return {name: value for name in self.parameters if (value := getattr(self, name)) is not None}
+
+    def generated_mass(self, branches: Collection[str]) -> tuple[str, float] | None:
+        """One of the files' `branches` that says which mass was generated, and the value that it must have."""
+        return None
+
+    def _lacks(self) -> list[str]:
+        return [name for name in self.parameters if name not in self.point]
+
+    @model_validator(mode="after")
+    def _signals_have_a_point(self) -> Self:
+        if self.kind == "signal" and (missing := self._lacks()):
+            raise ValueError(f"a signal needs {' and '.join(f'`{name}`' for name in missing)}, in GeV")
+        if self.kind != "signal" and self.point:
+            raise ValueError(f"only a signal has `{next(iter(self.point))}`: remove it, or set `kind: signal`")
+        if self.kind != "simulation" and self.cross_section_uncertainty:
+            raise ValueError("only a simulated background has a `cross_section_uncertainty`")
+        return self
+
+
+class ResonanceDataset(SearchDataset):
+    parameters = ("mass",)
+
+    mass: PositiveFloat | None = None
+    """Of a signal, in GeV."""
+    masses: (
+        Annotated[tuple[PositiveFloat, ...] | Mapping[PositiveFloat, PositiveFloat], Field(max_length=MAX_MASSES)]
+        | None
+    ) = None
+    """For files that mix masses: a list, or a mapping from each mass to its sum of weights."""
+    mass_branch: str | None = "Truth_mX"
+    """The generated mass, or a flag for each one, as in `GenModel_XToHH_M{mass}`."""
+
+    def generated_mass(self, branches: Collection[str]) -> tuple[str, float] | None:
+        return (
+            (self.mass_branch, self.mass) if self.mass and self.mass_branch and self.mass_branch in branches else None
+        )
+
+    def _lacks(self) -> list[str]:
+        return [] if self.masses else super()._lacks()
+
+    @model_validator(mode="after")
+    def _masses_can_be_picked(self) -> Self:
+        if self.masses and (self.kind != "signal" or self.mass or self.subset or not self.mass_branch):
+            raise ValueError("`masses` is for a signal with a `mass_branch`, and replaces `mass` and `subset`")
+        if isinstance(self.masses, Mapping) and self.sum_of_weights:
+            raise ValueError("`masses` already gives each sum of weights: remove `sum_of_weights`")
+        return self
+
+    def at(self, mass: float) -> Self:
+        """One of its `masses`."""
+        assert self.mass_branch
+        branch = self.mass_branch.replace("{mass}", f"{mass:g}")
+        subset = Subset(branch=branch, value=mass if branch == self.mass_branch else 1)
+        total = self.masses[mass] if isinstance(self.masses, Mapping) else self.sum_of_weights
+        return self.model_copy(update={"mass": mass, "masses": None, "subset": subset, "sum_of_weights": total})
+
+
+class SearchJob(Job):
+    datasets: Annotated[Mapping[str, SearchDataset], Field(min_length=1)]
+    ensemble: Annotated[RatioSettings, Affects.TRAIN] = RatioSettings()
+    background: BackgroundSettings = BackgroundSettings()
+    binning: Annotated[Binning, Affects.FIT] = Binning()
+    limits: Annotated[InferenceSettings, Affects.FIT] = InferenceSettings()
+
+    @cached_property
+    def years(self) -> list[Year]:
+        """Each has its own ensembles and its own channels."""
+        data = [dataset for dataset in self.datasets.values() if dataset.is_data]
+        return sorted({dataset.year for dataset in data or self.datasets.values()}, key=str)
+
+    def year_of(self, dataset: str) -> Year:
+        """The year whose ensembles a dataset gets."""
+        return self.years[0] if len(self.years) == 1 else self.datasets[dataset].year
+
+    def calendar_year(self, dataset: str) -> Year:
+        """The year whose working points a dataset gets."""
+        return self.datasets[dataset].year or self.year_of(dataset)
+
+    def names(self, kind: str, year: Year) -> list[str]:
+        return [name for name, entry in self.datasets.items() if entry.kind == kind and self.year_of(name) == year]
+
+    def require_scaled_backgrounds(self) -> None:
+        for name, dataset in self.datasets.items():
+            if dataset.kind == "simulation" and dataset.cross_section_pb is None:
+                raise JobError(
+                    f"datasets.{name}.cross_section_pb: a simulated background is subtracted from the data that the "
+                    "background is estimated from, so it needs a cross section. Give one, or remove the dataset. "
+                    "Simulation that stands in for data has `kind: data`."
+                )
+
+    @model_validator(mode="after")
+    def _years_match(self) -> Self:
+        years = self.years
+        data_years = {dataset.year for dataset in self.datasets.values() if dataset.is_data}
+        for name, dataset in self.datasets.items():
+            if dataset.year is None and len(years) > 1 and data_years:
+                raise ValueError(f"datasets.{name}.year: the data have several years, so every dataset needs one")
+            if dataset.year is not None and dataset.year not in years and years != [None]:
+                raise ValueError(
+                    f"datasets.{name}.year: there are no data of {dataset.year}, only of {', '.join(map(str, years))}"
+                )
+        if len(data_years) > 1 and isinstance(self.luminosity_fb, float):
+            example = ", ".join(f"{year}: ..." for year in years)
+            raise ValueError(f"luminosity_fb: the data have several years, so give each its own, as {{{example}}}")
+        return self
+
+
+class ResonanceJob(SearchJob):
+    """A search whose signals have one mass each."""
+
+    datasets: Annotated[Mapping[str, ResonanceDataset], Field(min_length=1)]
+
+    @field_validator("datasets")
+    @classmethod
+    def _one_dataset_a_mass(cls, given: Mapping[str, ResonanceDataset]) -> dict[str, ResonanceDataset]:
+        datasets: dict[str, ResonanceDataset] = {}
+        for name, dataset in given.items():
+            parts = [(f"{name}_{mass:g}", dataset.at(mass)) for mass in dataset.masses or ()] or [(name, dataset)]
+            for part, entry in parts:
+                if part in datasets:
+                    raise ValueError(f"two datasets would be named {part}: list each mass once, or rename a dataset")
+                datasets[part] = entry
+        return datasets
+
+
+def of_year(name: str, year: Year) -> str:
+    """The name of a year's own model, channel or nuisance parameter."""
+    return name if year is None else f"{name}_{safe_name(year)}"

@@ -1,1 +1,0 @@
-"""The built-in analyses, each one `Analysis` record."""
