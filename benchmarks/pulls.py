@@ -6,10 +6,12 @@ Each dataset is simulated anew, and goes through the analysis's own selection, t
 import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
+from in_memory import filled, survivors_of
 
 from demitasse.analyses.hh4b import ANALYSIS, SEARCH
 from demitasse.analyses.reweighted import Background, Slice
@@ -82,17 +84,15 @@ class Study:
         return np.array(strengths), yields
 
 
-def survivors(context: Context, dataset: str, events: ak.Array, weight: float = 1.0) -> Survivors:
-    selected = ANALYSIS.selection(context, dataset)(events)
-    return Survivors(events, selected.entries, selected.columns, np.full(len(selected.entries), weight))
+survivors = partial(survivors_of, ANALYSIS)
 
 
 def estimate(context: Context, samples: Mapping[str, Survivors]) -> Background:
     (step,) = ANALYSIS.training(context)
     run = TrainingRun(lambda name: iter([step.extract(context, name)(samples[name])]), {}, Path(), lambda *_: None)
     context = replace(context, models={step.model: step.train(context, run)})
-    filled = {name: Filled(ANALYSIS.fill(context, name)(sample)) for name, sample in samples.items()}
-    return Background(context.job, SEARCH.layout(context.job), context.models, filled)
+    histograms = {name: Filled(filled(ANALYSIS, context, name, sample)) for name, sample in samples.items()}
+    return Background(context.job, SEARCH.layout(context), context.models, histograms)
 
 
 def with_total(bins: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import uproot
 from scipy.special import ndtr
 
 from demitasse.core.errors import FitError
+from demitasse.core.histograms import Counts
 from demitasse.fits.merged_photon.likelihood import fit_scale_and_smear
 from demitasse.fits.merged_photon.spectrum import Spectrum
 
@@ -47,7 +48,11 @@ def main() -> None:
             for _ in range(arguments.experiments):
                 counts = (random.multinomial(probes, truth).astype(float) for truth in truths)
                 try:
-                    fits.append(fit_scale_and_smear(*(Spectrum(EDGES, n, n) for n in counts), mass_range=(0, 1.2)))
+                    fits.append(
+                        fit_scale_and_smear(
+                            *(Spectrum(EDGES, Counts.of_events(n)) for n in counts), mass_range=(0, 1.2)
+                        )
+                    )
                 except FitError:
                     continue
             scales = sum(fit.scale_interval[0] <= SCALE <= fit.scale_interval[1] for fit in fits)

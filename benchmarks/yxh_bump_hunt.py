@@ -10,26 +10,22 @@ anomaly network is the bundled one: it only defines the region.
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from anomaly_auc import read, simulated
+from in_memory import filled, survivors_of
 from scipy.stats import kstest
 
 from demitasse.analyses.reweighted import Background
-from demitasse.analyses.yxh import ANALYSIS
-from demitasse.analyses.yxh.events import ANOMALY, search
+from demitasse.analyses.yxh import ANALYSIS, SEARCH
+from demitasse.analyses.yxh.events import ANOMALY
 from demitasse.analyses.yxh.fit import hunt_bumps
 from demitasse.core.histograms import Filled
 from demitasse.jobs.analysis import Context, TrainingRun
 from demitasse.models import Model
-from demitasse.processors.selection import Survivors
 from demitasse.simulation import yxh
-
-
-def survivors_of(context, events):
-    kept = ANALYSIS.selection(context, "data")(events)
-    return Survivors(events, kept.entries, kept.columns, np.ones(len(kept.entries)))
 
 
 def trained(events, models, **settings):
@@ -37,20 +33,18 @@ def trained(events, models, **settings):
     job = {"analysis": "yxh", "datasets": {"data": {"kind": "data", "files": ["in memory"]}}, "unblind": True}
     job = ANALYSIS.settings.model_validate(job | {"xbb": {"threshold": yxh.TAG_THRESHOLD}} | settings)
     context = Context(job, {"data": frozenset(yxh.multijet(1))})
-    survivors = survivors_of(context, events)
-    for step in ANALYSIS.training(context):
+    survivors = survivors_of(ANALYSIS, context, "data", events)
+    for step in (network.source for network in ANALYSIS.networks(context, "data") if network.source):
         if step.model not in models:
             batches = [step.extract(context, "data")(survivors)]
             run = TrainingRun(lambda _, batches=batches: iter(batches), {}, Path(), lambda done, steps: None)
             models = models | {step.model: step.train(context, run)}
     context = replace(context, models=models)
-    return context, ANALYSIS.fill(context, "data")(survivors)
+    return context, filled(ANALYSIS, context, "data", survivors)
 
 
 def hunt(context, histograms):
-    background = Background(
-        context.job, search(context).layout(context.job), context.models, {"data": Filled(histograms)}
-    )
+    background = Background(context.job, SEARCH.layout(context), context.models, {"data": Filled(histograms)})
     return hunt_bumps(context.job, background, fit=False)
 
 
@@ -71,8 +65,8 @@ def null(arguments):
 def inject(arguments):
     context, multijet = trained(read(arguments.folder / "pythia/yxh_multijet.root"), {})
     print("Multijet alone.", hunt(context, multijet).sentence())
-    signal, fill = read(arguments.folder / "pythia/yxh_signal_2prong.root"), ANALYSIS.fill(context, "data")
-    kept = survivors_of(context, signal)
+    signal, fill = read(arguments.folder / "pythia/yxh_signal_2prong.root"), partial(filled, ANALYSIS, context, "data")
+    kept = survivors_of(ANALYSIS, context, "data", signal)
     sets = kept.entries[fill.tag(kept)[ANOMALY] & kept.columns["SR"] & kept.columns["tagged"]][:250].reshape(10, 25)
     with_the_rest = [np.arange(entries[0], entries[-1] + 1) for entries in sets]
     for label, choices in {"In the SR alone.": sets, "With the events of all regions.": with_the_rest}.items():

@@ -5,7 +5,7 @@ from typing import Literal
 from .errors import InputError
 
 Format = Literal["skim", "model", "histograms", "summary"]
-VERSIONS: dict[Format, int] = {"skim": 1, "model": 1, "histograms": 1, "summary": 1}
+VERSIONS: dict[Format, int] = {"skim": 2, "model": 1, "histograms": 1, "summary": 1}
 
 
 def require_readable(kind: Format, version: int, where: str) -> None:

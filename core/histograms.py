@@ -1,14 +1,18 @@
 """How histograms are laid out, in memory and in `histograms.root`.
 
-A histogram has `Weight` storage and at most three axes, which is what ROOT can hold. Its name is made of
-safe words, with `/` for folders. In the file it sits at `<dataset>/<name>`, and its systematic variations at
+A histogram has `Weight` storage. Its name is made of safe words, with `/` for folders.
+In the file it sits at `<dataset>/<name>`, and its systematic variations at
 `<dataset>/variations/<systematic>_<up|down>/<name>`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from hist import Hist
+
+from .arrays import Array
 
 Histograms = dict[str, Hist]
 Direction = Literal["up", "down"]
@@ -17,8 +21,55 @@ MAX_CELLS = 2_000_000
 """The most cells that one histogram may have."""
 
 
+Rebin = Callable[[Array], Array]
+"""Sums an array's trailing bin axes into new bins."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Sums of weights and of squared weights, bin by bin."""
+
+    values: Array
+    variances: Array
+
+    @classmethod
+    def of_events(cls, counts: Array) -> "Counts":
+        return cls(counts, counts)
+
+    @property
+    def errors(self) -> Array:
+        return np.asarray(np.sqrt(self.variances))
+
+    @property
+    def effective_entries(self) -> float:
+        """How many unweighted entries would give the total the same relative error."""
+        total = self.values.sum()
+        return float(total**2 / self.variances.sum()) if total > 0 else 0.0
+
+    def __getitem__(self, index: Any) -> "Counts":
+        return Counts(self.values[index], self.variances[index])
+
+    def summed(self, add: Rebin) -> "Counts":
+        return Counts(add(self.values), add(self.variances))
+
+    def scaled(self, factor: float) -> "Counts":
+        return Counts(factor * self.values, factor**2 * self.variances)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.values + other.values, self.variances + other.variances)
+
+    def __sub__(self, other: "Counts") -> "Counts":
+        return self + other.scaled(-1)
+
+
 def varied_name(name: str, systematic: str, direction: Direction) -> str:
     return f"variations/{systematic}_{direction}/{name}"
+
+
+def systematics_in(histograms: Histograms) -> tuple[str, ...]:
+    """The nuisance parameters that have varied histograms."""
+    folders = (name.split("/")[1] for name in histograms if name.startswith("variations/"))
+    return tuple(dict.fromkeys(folder.removesuffix("_up") for folder in folders if folder.endswith("_up")))
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,12 @@ def write_nanoaod(
     *,
     runs: Mapping[str, float] | None = None,
     texts: Mapping[str, str] | None = None,
+    text_trees: Mapping[str, str] | None = None,
 ) -> None:
     """Write flat and jagged `branches` (`"event"`, `"Jet_pt"`) as the `Events` tree, with one `nJet` a collection.
 
-    `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees.
+    `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees. Each of
+    `text_trees` is a tree with one row, in its branch `text`: unlike strings, `hadd` joins those.
     """
     columns = grouped(branches)
     with uproot.recreate(target, compression=uproot.ZSTD(3)) as file:
@@ -42,12 +44,19 @@ def write_nanoaod(
             file.mktree("Runs", {name: value.dtype for name, value in row.items()}).extend(row)
         for name, text in (texts or {}).items():
             file[name] = text
+        for name, text in (text_trees or {}).items():
+            file.mktree(name, {"text": "string"}).extend({"text": ak.Array([text])})
 
 
 def counters(names: Collection[str]) -> set[str]:
     """The branches among `names` that count a collection's objects, as `nJet` does."""
     collections = {name.partition("_")[0] for name in names}
     return {name for name in names if name.startswith("n") and name[1:] in collections}
+
+
+def is_counter(name: str, branches: Collection[str]) -> bool:
+    """Whether `name` counts a collection of `branches`. Parquet and RNTuple files may leave `nJet` implied."""
+    return name.startswith("n") and any(branch.startswith(f"{name[1:]}_") for branch in branches)
 
 
 def grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:

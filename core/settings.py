@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Dis
 from .errors import JobError
 
 T = TypeVar("T")
+SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -36,6 +37,15 @@ class Affects(IntEnum):
     FILL = 2
     FIT = 3
     NOTHING = 4
+
+
+SAME_EVENTS = "keeps the same events"
+"""Marks a setting that has no say in which events a skim keeps, so that skims made under another value still serve."""
+
+
+def narrowed(settings: BaseModel, section: type[SettingsT]) -> SettingsT:
+    """The fields of `settings` that its base class `section` has. A processor that holds no more is redone less."""
+    return section.model_construct(**{name: getattr(settings, name) for name in section.model_fields})
 
 
 def job_folder(info: ValidationInfo) -> Path:

@@ -1,34 +1,12 @@
 """What a bootstrap ensemble predicts for the target sample of a region, bin by bin."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..core.arrays import Array
-
-Rebin = Callable[[Array], Array]
-"""Sums an array's trailing bin axes into new bins."""
-
-
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """Sums of weights and of squared weights."""
-
-    values: Array
-    variances: Array
-
-    def summed(self, add: Rebin) -> "Counts":
-        return Counts(add(self.values), add(self.variances))
-
-    def scaled(self, factor: float) -> "Counts":
-        return Counts(factor * self.values, factor**2 * self.variances)
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.values + other.values, self.variances + other.variances)
-
-    def __sub__(self, other: "Counts") -> "Counts":
-        return self + other.scaled(-1)
+from ..core.histograms import Counts, Rebin
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +75,11 @@ class Prediction:
     def nominal(self) -> Array:
         nominal: Array = self.members.mean(axis=0)
         return nominal
+
+    @property
+    def expected(self) -> Array:
+        """The reweighted sample and the simulated background together."""
+        return np.asarray(self.nominal + self.simulated.values)
 
     @property
     def deviations(self) -> Array:

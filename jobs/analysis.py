@@ -3,15 +3,18 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from ..core.arrays import Columns
+from ..core.arrays import Array, Columns
 from ..core.histograms import Filled, Histograms
-from ..core.settings import Settings
 from ..models.model import Model
-from ..processors.selection import Extract, Fill, Selection
+from ..processors.binned import Variable
+from ..processors.corrections.correction import Correction
+from ..processors.guards import is_unfilled
+from ..processors.histograms import Histogram, Part
+from ..processors.selection import Extract, Fill, Selected, Selection
 from .job import Job
 from .report.content import Findings
 
@@ -28,6 +31,8 @@ class Context(Generic[JobT]):
     """For each dataset, the branches that all of its files have."""
     models: Mapping[str, Model] = field(default_factory=dict)
     """By file name without `.onnx`: those that the job names, or those trained so far."""
+    folder: Path = field(default=Path(), compare=False)
+    """Where the job's relative paths start."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Need:
     branches: Collection[str]
     purpose: str
     """Ends the sentence "They are needed for ...", and may go on to give a fix."""
+    taggers: Collection[str] = ()
+    """Those of them that are b or bb scores. A file that never filled one is refused."""
+    may_be_nan: Collection[str] = ()
+    """Those of them in which the analysis expects NaN. In any other, a NaN drops its event."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class TrainingStep(Generic[JobT]):
     extract: Callable[[Context[JobT], str], Extract]
     train: Callable[[Context[JobT], TrainingRun], Model]
     """The one place that imports torch."""
-    settings: Settings | JsonValue = None
+    settings: Any = None
     """Everything beyond the selection and the seed that shapes the model. A change retrains it."""
     selection: Callable[[Context[JobT], str], Selection] | None = None
     """Set it for a model that the analysis's selection uses: it is trained before the skim, on this selection."""
@@ -72,6 +81,45 @@ class TrainingStep(Generic[JobT]):
     """The bundled model that stands in for it, if that has another name."""
     uses_scales: bool = False
     """Whether the model depends on `TrainingRun.scales`, so that a new cross section retrains it."""
+    columns: Sequence[str] = ()
+    """What `extract` reads. The networks that give any of these run before it."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model that runs on a dataset's events.
+
+    One whose inputs are all branches runs before the selection, and its outputs are branches. Any other runs on the
+    selected events, and its outputs are columns.
+    """
+
+    name: str
+    source: Path | TrainingStep[Any] | None
+    """An ONNX file, or the step that trains one. None for columns that follow from others without a model."""
+    inputs: Sequence[str]
+    """Columns and branches. It runs again under a variation only where one of them has changed."""
+    outputs: Sequence[str] = ()
+    """Left out, it gives one value under its own name."""
+    predict: Callable[..., Columns] | None = None
+    """Takes the `Model`, if there is one, and the `Survivors`, and returns the outputs. Left out, the model gets
+    its inputs as it would from the `networks` section of a job file."""
+    varied: bool = True
+    """False where only nominal histograms use its outputs."""
+
+    @property
+    def model(self) -> str:
+        """The name of its model in `Context.models` and in the output folder."""
+        return self.source.model if isinstance(self.source, TrainingStep) else self.name
+
+
+class RegionCut(Protocol):
+    """Drops the selected events that are hidden, or in no region."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that it reads."""
+
+    def __call__(self, selected: Selected, /) -> Selected: ...
 
 
 @dataclass(frozen=True)
@@ -92,6 +140,12 @@ class Sample:
 
     path: str
     branches: frozenset[str]
+    values: Callable[[str, int | None], Array]
+    """Takes a branch and a number of events, or None for all, and returns that branch's values in one flat array."""
+
+    def has_scores(self, branch: str) -> bool:
+        """Whether the file has that tagger, and has filled it."""
+        return branch in self.branches and not is_unfilled(self.values(branch, 1000))
 
 
 @dataclass(frozen=True)
@@ -107,6 +161,10 @@ class Starter:
     """Commented YAML. What has no safe default is left blank, with the choices in a comment."""
 
 
+def nothing(*arguments: Any) -> Sequence[Any]:
+    return ()
+
+
 @dataclass(frozen=True)
 class Analysis(Generic[JobT, ResultT]):
     """An analysis, from branches to report. Callables that take a `str` get a dataset's name.
@@ -120,14 +178,24 @@ class Analysis(Generic[JobT, ResultT]):
     """Every branch that a dataset's selection, fill and extractors read. Skims keep these."""
     selection: Callable[[Context[JobT], str], Selection]
     training: Callable[[Context[JobT]], Sequence[TrainingStep[JobT]]]
-    """One step for each model that the job uses, whether it trains them or not."""
+    """One step for each model that can be trained, whether the job trains it or not. A network's own is implied."""
     fill: Callable[[Context[JobT], str], Fill]
     """Checks the models' cards, so that `demitasse check` finds a mismatch."""
     fit: Callable[[Context[JobT], Mapping[str, Filled]], ResultT]
     outputs: Callable[[Context[JobT], ResultT], Outputs]
     report: Callable[[Context[JobT], ResultT], Findings]
+    corrections: Callable[[Context[JobT], str], Sequence[Correction]] = nothing
+    """They follow those of the job file."""
+    networks: Callable[[Context[JobT], str], Sequence[Network]] = nothing
+    histograms: Callable[[Context[JobT], str], Sequence[Histogram]] | None = None
+    """All that are declared. Left out, they are those of the job file."""
+    regions: Callable[[Context[JobT], str], RegionCut] | None = None
+    parts: Callable[[Context[JobT], str], Sequence[Part]] | None = None
+    """What is made of each declared histogram. Left out, one histogram of all selected events."""
+    variables: Callable[[Context[JobT]], Sequence[Variable]] = nothing
+    """They give their labels to the axes that `fill` names after their columns."""
     blinds: bool = False
-    """Whether the selection drops signal-region data unless the job says `unblind: true`."""
+    """Whether the selection or `regions` drops signal-region data unless the job says `unblind: true`."""
     notices: Callable[[Context[JobT]], Sequence[str]] | None = None
     """What the analysis has decided from the files, said by `check` and at the start of a run."""
     builtin_models: Path | None = None

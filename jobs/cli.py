@@ -74,15 +74,18 @@ def check(
     for name, planned in plan.datasets.items():
         found = planned.found
         events = sum(file.facts.entries for file in found.files)
-        print(f"{name}: {len(found.files)} of {found.listed} files opened, {events:,} events in them")
+        held = "" if plan.hides_counts(name) else f", {events:,} events in them"
+        print(f"{name}: {len(found.files)} of {found.listed} files opened{held}")
         for lost in found.lost:
             print(f"  will be skipped: {lost}")
         for path, count in planned.absent_triggers.items():
             print(f"  {path} is absent from {count} of them, and counts as not fired there")
-    for notice in plan.notices:
+    for notice in plan.notices():
         print(notice)
-    if plan.steps:
-        print(f"{'Trains' if plan.trains else 'Uses'} {', '.join(step.model for step in plan.steps)}.")
+    if plan.models.given:
+        print(f"Uses {', '.join(plan.models.given)}.")
+    if plan.trains:
+        print(f"Trains {', '.join(step.model for step in plan.models.to_train)}.")
     print(f"{job} is ready to run.")
 
 
@@ -110,13 +113,18 @@ def demo(
 
 @app.command()
 def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL.onnx")]) -> None:
-    """Print a model's card."""
+    """Print a model's card, or else the inputs and outputs of its graph."""
     import yaml
 
-    from ..models.model import Model
+    from ..models.any_onnx import load_whole
 
-    loaded = Model.load(model)
-    card = {"sha256": loaded.sha256, **loaded.card.model_dump()}
+    loaded = load_whole(model)
+    if loaded.has_card:
+        card = {"sha256": loaded.sha256, **loaded.card.model_dump()}
+    else:
+        sides = {"inputs": loaded.session.get_inputs(), "outputs": loaded.session.get_outputs()}
+        card = {side: {each.name: f"{each.type} {each.shape}" for each in ends} for side, ends in sides.items()}
+        card = {"sha256": loaded.sha256, **card}
     print(yaml.safe_dump(json.loads(json.dumps(card)), sort_keys=False, default_flow_style=None, width=100), end="")
 
 

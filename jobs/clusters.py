@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +73,7 @@ class Cluster(ExitStack):
         settings = self._settings
         if settings.factory:
             self.enter_context(_main_not_rerun())
-            return import_object(settings.factory, self._folder, "cluster.factory")[0](**settings.options)
+            return import_object(settings.factory, self._folder, "cluster.factory", travels=False)(**settings.options)
         if settings.kind == "gateway":
             gateway = _require("dask_gateway", "dask-gateway").Gateway(settings.address)
             self.callback(gateway.close)
@@ -120,7 +122,8 @@ def local_client(workers: int | None = None, **options: Any) -> Iterator[Client]
         stack.enter_context(dask.config.set(config))
         stack.enter_context(_main_not_rerun())
         environment = dict(os.environ)
-        cluster = stack.enter_context(LocalCluster(**defaults | options))
+        with _deaf_to_interrupts():
+            cluster = stack.enter_context(LocalCluster(**defaults | options))
         # Dask sets its workers' one-thread limits in our own environment, where they would throttle training.
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
@@ -128,6 +131,17 @@ def local_client(workers: int | None = None, **options: Any) -> Iterator[Client]
         client = stack.enter_context(Client(cluster, set_as_default=False))
         client.run(prepare_process)
         yield client
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches every process of a terminal. Those started here inherit a mask, and leave it to the driver."""
+    resource_tracker.ensure_running()  # Starting it lifts the mask.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextmanager

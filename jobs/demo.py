@@ -20,7 +20,7 @@ def run_demo(out: Path, *, train: bool = False, workers: int | None = None) -> I
     results = {}
     with locked_folder(out) as folder, local_client(workers) as client:
         for name in BUILT_IN:
-            analysis, _ = load_analysis(name, folder.root)
+            analysis = load_analysis(name, folder.root)
             assert analysis.demo is not None
             say(f"\n{analysis.title}")
             with progress("Simulating", "events"), TemporaryDirectory(dir=folder.state) as scratch:

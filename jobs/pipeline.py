@@ -13,18 +13,21 @@ from pydantic import ValidationError
 
 from ..core.errors import ClusterError, JobError, OutputError
 from ..core.settings import Affects
-from ..processors.chain import Filler
+from ..processors.outputs import Filler
 from .cluster_settings import ClusterSettings
 from .clusters import Cluster
+from .engine.reading import close_files
 from .folder import OutputFolder, locked_folder
 from .job_file.loading import JobSource, LoadedJob, load_job
 from .job_file.mistakes import describe
 from .planning.catalogue import Catalogue
+from .planning.chains import filler
 from .planning.dataset_files import DatasetFiles, find_files
 from .planning.plan import Plan, make_plan
 from .result import Result
-from .stages.fill import filler
 from .stages.sequence import Stages, Stopwatch
+from .stages.trial import try_out
+from .stages.workplace import Workplace
 
 Stage = Literal["skim", "train", "fill", "fit"]
 _STAGES = {"skim": Affects.SKIM, "train": Affects.TRAIN, "fill": Affects.FILL, "fit": Affects.FIT}
@@ -60,18 +63,23 @@ def run(
                 folder.write_state(folder.state / "files.json", catalogue.model_dump_json().encode())
                 _refuse_own_skims(files, folder)
                 plan = make_plan(loaded, files, until=_STAGES[until])
-            return Stages(plan, cluster, folder, timed, _STAGES[until]).run()
+            return Stages(Workplace(plan, cluster, folder), timed, _STAGES[until]).run()
 
 
 def check(job: JobSource, *, open_files: int | None = None) -> Plan:
-    """Raise what `run` would raise before its first event, with no cluster.
+    """Raise what `run` would raise before its first event, or in a dataset's first thousand, with no cluster.
 
     Opens all files, or `open_files` of each dataset and those local ones that are not there.
     """
     with _explained(job):
         loaded = load_job(job)
         files = find_files(loaded.job, loaded.folder, Catalogue.load(None), None, open_files, spot_check=True)
-        return make_plan(loaded, files, until=Affects.FIT)
+        plan = make_plan(loaded, files, until=Affects.FIT)
+        try:
+            try_out(plan, None)
+        finally:
+            close_files()
+        return plan
 
 
 def processors(job: JobSource) -> dict[str, Filler]:
@@ -105,7 +113,7 @@ def _refuse_own_skims(files: Mapping[str, DatasetFiles], folder: OutputFolder) -
     skims = (folder.root / "skims").resolve()
     for name, found in files.items():
         for file in found.files:
-            if file.facts.skim and Path(file.source.name).resolve().is_relative_to(skims):
+            if file.facts.is_skim and Path(file.source.name).resolve().is_relative_to(skims):
                 raise OutputError(
                     f"Dataset {name} reads {file.source.name}, which this run would replace. Choose another --out."
                 )

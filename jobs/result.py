@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import uproot
 from hist import Hist
 
 from ..core.errors import OutputError
 from ..core.formats import require_readable
-from ..core.names import safe_name
+from .histogram_file import folder_of, from_root
 from .report.content import Check
 
 
@@ -54,11 +53,9 @@ class Result:
         path = self.folder / "histograms.root"
         if not path.is_file():
             raise OutputError(f"There is no {path}: the job stopped before the fill stage.")
-        datasets = {safe_name(name): name for name in self.summary["datasets"]}
+        datasets = {folder_of(name): name for name in self.summary["datasets"]}
         found: dict[str, dict[str, Hist]] = {name: {} for name in datasets.values()}
-        with uproot.open({path: None}) as file:
-            require_readable("histograms", int(file["format_version"]), str(path))
-            for key in file.keys(cycle=False, filter_classname="TH*"):
-                top, _, name = key.partition("/")
-                found.setdefault(datasets.get(top, top), {})[name] = file[key].to_hist()
+        for key, histogram in from_root(path).items():
+            top, _, name = key.partition("/")
+            found.setdefault(datasets.get(top, top), {})[name] = histogram
         return found

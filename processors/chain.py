@@ -1,161 +1,200 @@
-"""The coffea processors. Each applies the corrections and a selection, and returns something of the survivors."""
+"""What happens to a chunk: it is corrected, selected and inferred, once for the nominal and once per variation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
 from typing import Any
 
 import awkward as ak
 import numpy as np
-from coffea.processor import ProcessorABC
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Columns
 from ..core.errors import InputError
-from ..core.histograms import DIRECTIONS, Direction, varied_name
-from .columns import branch, has_branch, values
-from .corrections.cuts import EventCuts
-from .corrections.jet_energy import JetEnergyVariation
-from .corrections.weights import EventWeight
-from .selection import Extract, Fill, Selected, Selection, Survivors
-
-DERIVED = "Derived_"
-
-
-@dataclass(frozen=True)
-class Corrections:
-    """What is applied to one dataset's events."""
-
-    subset: tuple[str, float] | None = None
-    """The branch and value that pick one signal point."""
-    cuts: EventCuts = field(default_factory=EventCuts)
-    generator_weight: str | None = None
-    weights: tuple[EventWeight, ...] = ()
-    jet_energy: tuple[JetEnergyVariation, ...] = ()
-
-    @property
-    def systematics(self) -> tuple[str, ...]:
-        sources: tuple[EventWeight | JetEnergyVariation, ...] = (*self.weights, *self.jet_energy)
-        return tuple(source.nuisance for source in sources if source.nuisance)
-
-    def generator_weights(self, events: ak.Array) -> Array:
-        if self.generator_weight is None:
-            return np.ones(len(events))
-        weight = values(events, self.generator_weight).astype(np.float64)
-        if not np.isfinite(weight).all():
-            raise InputError(f"{self.generator_weight} is NaN or infinite in {(~np.isfinite(weight)).sum()} events.")
-        return weight
-
-    def weigh(self, events: ak.Array, entries: Array) -> Array:
-        factors = (factor(events[entries]) for factor in self.weights)
-        return math.prod(factors, start=self.generator_weights(events)[entries])
-
-    def varied_weights(self, events: ak.Array, entries: Array) -> Iterator[tuple[str, Direction, Array]]:
-        """The weight under each nuisance parameter. The factors that it leaves alone are looked up once for all."""
-        nominal = cache(lambda index: self.weights[index](events[entries]))
-        for nuisance in filter(None, (factor.nuisance for factor in self.weights)):
-            for direction in DIRECTIONS:
-                factors = (
-                    factor(events[entries], direction) if factor.nuisance == nuisance else nominal(index)
-                    for index, factor in enumerate(self.weights)
-                )
-                yield nuisance, direction, math.prod(factors, start=self.generator_weights(events)[entries])
+from ..core.histograms import DIRECTIONS
+from .changed_events import relinked, with_branches
+from .corrections.correction import Correction, Variation
+from .guards import Guards
+from .inference import Inference, with_outputs
+from .intake import FINITE, Intake
+from .repeats import EventSample
+from .selection import Cutflow, Selected, Selection, Survivors
 
 
 @dataclass(frozen=True)
-class _Selecting(ProcessorABC):  # type: ignore[misc]
-    corrections: Corrections
+class Chain:
+    """The steps for one dataset, in their order."""
+
     selection: Selection
-
-    def process(self, events: ak.Array) -> dict[str, Any]:
-        """Counts that add up over chunks, and what the subclass makes of the survivors."""
-        read = len(events)
-        cutflow = {"all": read}
-        if self.corrections.subset:
-            name, value = self.corrections.subset
-            events = events[values(events, name) == value]
-            cutflow["subset"] = len(events)
-        generated, sum_of_weights = len(events), float(self.corrections.generator_weights(events).sum())
-        passing = np.ones(len(events), bool)
-        for name, mask in self.corrections.cuts.masks(events):
-            passing &= mask
-            cutflow[name] = int(passing.sum())
-        if not passing.all():
-            events = events[passing]
-        selected = self.selection(events)
-        return {
-            "events": read,
-            "generated": generated,
-            "sum_of_weights": sum_of_weights,
-            "selected": len(selected.entries),
-            # Where both name a row, the count that stands first is the one before any cut.
-            "cutflow": cutflow | {name: int(n) for name, n in selected.cutflow.items() if name not in cutflow},
-            **self._output(events, selected),
-        }
-
-    def postprocess(self, accumulator: Any) -> Any:
-        return accumulator
-
-    def _output(self, events: ak.Array, selected: Selected) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _survivors(self, events: ak.Array, selected: Selected) -> Survivors:
-        return Survivors(events, selected.entries, selected.columns, self.corrections.weigh(events, selected.entries))
-
-    def _jet_variations(self, events: ak.Array) -> Iterator[tuple[str, Direction, ak.Array, Selected]]:
-        for variation in self.corrections.jet_energy:
-            for direction in DIRECTIONS:
-                varied = variation(events, direction)
-                yield variation.nuisance, direction, varied, self.selection(varied)
+    intake: Intake = field(default_factory=Intake)
+    event_cuts: tuple[Correction, ...] = ()
+    """Cuts that no variation moves, such as triggers."""
+    guards: Guards = field(default_factory=Guards)
+    corrections: tuple[Correction, ...] = ()
+    """Those that give branches or cuts, and the networks whose inputs are all branches."""
+    region_networks: tuple[Inference, ...] = ()
+    """The networks whose outputs decide an event's region."""
+    regions: Callable[[Selected], Selected] | None = None
+    """Drops the events that are hidden, or in no region."""
+    networks: tuple[Inference, ...] = ()
+    weights: tuple[Correction, ...] = ()
 
 
 @dataclass(frozen=True)
-class Filler(_Selecting):
-    """Returns `histograms`, with every systematic variation, not yet scaled to a cross section."""
+class Outcome:
+    """A chunk after the whole chain, under one variation or none."""
 
-    fill: Fill
-
-    def _output(self, events: ak.Array, selected: Selected) -> dict[str, Any]:
-        nominal = self._survivors(events, selected)
-        histograms = dict(self.fill(nominal))
-        for nuisance, direction, survivors in self._variations(nominal):
-            varied = self.fill(replace(survivors, nominal=False))
-            histograms |= {varied_name(name, nuisance, direction): value for name, value in varied.items()}
-        return {"histograms": histograms}
-
-    def _variations(self, nominal: Survivors) -> Iterator[tuple[str, Direction, Survivors]]:
-        for nuisance, direction, weight in self.corrections.varied_weights(nominal.events, nominal.entries):
-            yield nuisance, direction, replace(nominal, weight=weight)
-        for nuisance, direction, events, selected in self._jet_variations(nominal.events):
-            yield nuisance, direction, self._survivors(events, selected)
+    survivors: Survivors
+    selected: Selected
+    """Without the columns of the networks that run after the regions."""
+    factors: dict[str, Array]
+    """Of each weight."""
 
 
-@dataclass(frozen=True)
-class Skimmer(_Selecting):
-    """Returns `arrays`: a list with the chunk's branches for the events that pass under any jet energy variation."""
+class Chunk:
+    """One chunk on its way through a chain."""
 
-    branches: tuple[str, ...]
+    def __init__(self, chain: Chain, chunk: ak.Array) -> None:
+        self._chain, self._chunk = chain, chunk
+        self._corrected: dict[int, Any] = {}
+        self._inferred: dict[str, tuple[Survivors, Columns]] = {}
+        self.counts: dict[str, Any] = {"events": len(chunk)}
+        """What adds up over chunks."""
+        admitted = self._admit()
+        self._entries = np.flatnonzero(admitted.passed)
+        self.events = chunk if admitted.passed.all() else chunk[admitted.passed]
+        """Those that pass the event cuts, not yet corrected. Every outcome's entries index these."""
+        self._generator_weights = chain.intake.generator_weights(chunk)[self._entries]
+        self.nominal = self._outcome(None)
+        selected = self.nominal.selected
+        # Where both name a row, the count that stands first is the one before any cut.
+        later = {name: int(count) for name, count in selected.cutflow.items() if name not in admitted}
+        self.counts["cutflow"] = dict(admitted) | later
+        self.counts["selected"] = len(selected.entries)
+        momenta = next(iter(chain.guards.momenta), None)
+        self.counts["sample"] = EventSample.of(self.events, selected.entries, momenta)
 
-    def _output(self, events: ak.Array, selected: Selected) -> dict[str, Any]:
-        kept = reduce(np.union1d, (varied.entries for *_, varied in self._jet_variations(events)), selected.entries)
-        arrays = {
-            name: ak.without_parameters(ak.to_packed(branch(events, name)[kept]))
-            for name in self.branches
-            if has_branch(events, name)
-        }
-        nominal = np.isin(kept, selected.entries)
-        arrays[f"{DERIVED}selected"] = nominal
-        for name, column in selected.columns.items():
-            arrays[DERIVED + name] = np.zeros((len(kept), *column.shape[1:]), column.dtype)
-            arrays[DERIVED + name][nominal] = column
-        return {"arrays": [arrays]}
+    def shifted(self) -> Iterator[tuple[Variation, Outcome]]:
+        """The outcome under each variation that changes branches or cuts."""
+        for variation in _variations(self._chain.corrections):
+            yield variation, self._outcome(variation)
+
+    def reweighted(self) -> Iterator[tuple[Variation, Survivors]]:
+        """The nominal survivors under each variation that changes only weights."""
+        chain, survivors = self._chain, self.nominal.survivors
+        shifts = set(_variations(chain.corrections))
+        events = _events_to_weigh(chain.weights, survivors)
+        for variation in _variations(chain.weights):
+            if variation in shifts:
+                continue
+            own = [weight for weight in chain.weights if variation.nuisance in weight.nuisances]
+            factors = self.nominal.factors | {weight.name: _factor(weight, events, variation) for weight in own}
+            yield variation, replace(self._weighted(survivors, factors), nominal=False)
+
+    def _admit(self) -> Cutflow:
+        chain, chunk = self._chain, self._chunk
+        cutflow = Cutflow(np.arange(len(chunk)))
+        cutflow.cut("all", np.True_)
+        self.counts |= chain.intake.admit(chunk, cutflow)
+        chain.guards.require_plausible(chunk)
+        for step in chain.event_cuts:
+            for name, passed in step.function(chunk, None).items():
+                cutflow.cut(name, passed)
+        spoilt = {name: bad & cutflow.passed for name, bad in chain.guards.non_finite(chunk).items()}
+        self.counts["non_finite"] = {name: int(bad.sum()) for name, bad in spoilt.items() if bad.any()}
+        cutflow.cut(FINITE, ~np.any(list(spoilt.values()), axis=0))
+        return cutflow
+
+    def _outcome(self, variation: Variation | None) -> Outcome:
+        chain = self._chain
+        events, changed, cuts = self._correct(variation)
+        selected = _after_cuts(cuts, chain.selection, events)
+
+        def inferred(selected: Selected, networks: tuple[Inference, ...]) -> Survivors:
+            unweighted = np.ones(len(selected.entries))
+            survivors = Survivors(events, selected.entries, selected.columns, unweighted, variation is None)
+            for network in networks:
+                survivors = self._infer(network, survivors, changed)
+            return survivors
+
+        selected = replace(selected, columns=inferred(selected, chain.region_networks).columns)
+        if chain.regions:
+            selected = chain.regions(selected)
+        survivors = inferred(selected, chain.networks)
+        weighed = _events_to_weigh(chain.weights, survivors)
+        factors = {weight.name: _factor(weight, weighed, _own(weight, variation)) for weight in chain.weights}
+        return Outcome(self._weighted(survivors, factors), selected, factors)
+
+    def _correct(self, variation: Variation | None) -> tuple[ak.Array, set[str], dict[str, Array]]:
+        """The corrected events, the branches that differ from the nominal ones, and the corrections' cuts."""
+        events, given, changed = self.events, set[str](), set[str]()
+        cuts: dict[str, Array] = {}
+        for index, step in enumerate(self._chain.corrections):
+            own = _own(step, variation)
+            if variation is None or own or changed.intersection(step.reads):
+                result = step.function(events, own)
+                if variation and step.gives == "branches":
+                    changed |= result.keys()
+            else:
+                result = self._corrected[index]
+            if step.gives == "cuts":
+                cuts |= result
+            elif result:
+                given |= result.keys()
+                events = relinked(with_branches(events, result), frozenset(given), self._chunk, self._entries)
+            if variation is None:
+                self._corrected[index] = result
+        return events, changed, cuts
+
+    def _infer(self, network: Inference, survivors: Survivors, changed: set[str]) -> Survivors:
+        if survivors.nominal:
+            outputs = network(survivors)
+            self._inferred[network.name] = survivors, outputs
+        elif network.varied:
+            outputs = network.again(survivors, changed, *self._inferred[network.name])
+        else:
+            return survivors
+        return with_outputs(survivors, outputs)
+
+    def _weighted(self, survivors: Survivors, factors: dict[str, Array]) -> Survivors:
+        return replace(survivors, weight=math.prod(factors.values(), start=self._generator_weights[survivors.entries]))
 
 
-@dataclass(frozen=True)
-class Extractor(_Selecting):
-    """Returns `arrays`: a list with the chunk's training inputs."""
+def _variations(corrections: tuple[Correction, ...]) -> list[Variation]:
+    nuisances = dict.fromkeys(nuisance for step in corrections for nuisance in step.nuisances)
+    return [Variation(nuisance, direction) for nuisance in nuisances for direction in DIRECTIONS]
 
-    extract: Extract
 
-    def _output(self, events: ak.Array, selected: Selected) -> dict[str, Any]:
-        return {"arrays": [self.extract(self._survivors(events, selected))]}
+def _own(step: Correction, variation: Variation | None) -> Variation | None:
+    return variation if variation and variation.nuisance in step.nuisances else None
+
+
+def _after_cuts(cuts: dict[str, Any], selection: Selection, events: ak.Array) -> Selected:
+    """The selection of the events that pass `cuts`, with its entries counted among all of `events`."""
+    if not cuts:
+        return selection(events)
+    cutflow = Cutflow(np.arange(len(events)))
+    for name, passed in cuts.items():
+        cutflow.cut(name, np.asarray(passed, bool))
+    entries = np.flatnonzero(cutflow.passed)
+    selected = selection(events[cutflow.passed])
+    return Selected(entries[selected.entries], selected.columns, dict(cutflow) | dict(selected.cutflow))
+
+
+def _events_to_weigh(weights: tuple[Correction, ...], survivors: Survivors) -> ak.Array:
+    if not weights:
+        return survivors.events
+    events = survivors.events[survivors.entries]
+    for name in dict.fromkeys(name for weight in weights for name in weight.reads):
+        if name in survivors.columns:
+            events = ak.with_field(events, survivors.columns[name], name)
+    return events
+
+
+def _factor(weight: Correction, events: ak.Array, variation: Variation | None) -> Array:
+    factor = np.asarray(weight.function(events, variation), np.float64)
+    side = f" under {variation.nuisance} {variation.direction}" if variation else ""
+    if factor.shape != (len(events),):
+        raise InputError(f"{weight.name}: gives the shape {factor.shape}{side}, and needs one factor per event.")
+    if bad := np.count_nonzero(~np.isfinite(factor)):
+        raise InputError(f"{weight.name}: is NaN or infinite{side} in {bad} of {len(events)} selected events.")
+    return factor

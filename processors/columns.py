@@ -23,6 +23,8 @@ def branch(events: ak.Array, name: str) -> ak.Array:
 
 def has_branch(events: ak.Array, name: str) -> bool:
     collection, _, field = _RENAMED.get(name, name).partition("_")
+    if name.startswith("n") and name[1:] in events.fields:
+        return bool(events[name[1:]].ndim > 1)
     return name in events.fields or (collection in events.fields and field in events[collection].fields)
 
 

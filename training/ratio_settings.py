@@ -1,5 +1,6 @@
 """How a density-ratio ensemble is trained. Importing this needs no torch."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -28,6 +29,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "yxh_paper": _PAPERS
     | {"hidden": (20, 20, 20), "dropout": 0.1, "test_share": 0.3, "batch_size": "all", "epochs": 1600, "patience": 100},
 }
+MOST_WEIGHTS = 30_000_000
+"""Of an ensemble, which travels to each worker as one file."""
 
 
 class RatioSettings(Settings):
@@ -80,4 +83,10 @@ class RatioSettings(Settings):
             raise ValueError("`schedule: early_stopping` needs a `validation_share` above 0")
         if self.schedule == "one_cycle" and self.batch_size == "all":
             raise ValueError("`batch_size: all` needs `schedule: early_stopping`")
+        weights = self.members * sum(first * second for first, second in pairwise(self.hidden))
+        if weights > MOST_WEIGHTS:
+            raise ValueError(
+                f"{self.members} members with these `hidden` layers have {weights:,} weights, and the limit is "
+                f"{MOST_WEIGHTS:,}. Use fewer members or smaller layers"
+            )
         return self

@@ -1,44 +1,105 @@
-"""Where a job's learned pairing comes from."""
+"""What HH -> 4b reads, selects, infers and fills."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
+from ...core.arrays import Columns
 from ...core.errors import InputError
-from ...jobs.analysis import Context, Need, TrainingRun, TrainingStep
+from ...core.settings import narrowed
+from ...jobs.analysis import Context, Need, Network, TrainingRun, TrainingStep
 from ...models.model import Model
+from ...processors.binned import Variable
+from ...processors.columns import EVENT_ID
+from ...processors.hh4b.jets import jet_branches
+from ...processors.hh4b.quantities import variable
+from ...processors.hh4b.selection import PAIRING, HH4bSelection, LearnedPairing
+from ...processors.hh4b.settings import HH4bSettings
 from ...processors.hh4b.truth import PairingSample, pairing_examples, truth_source
+from ...processors.histograms import Histogram
+from ...processors.reweighting.layout import Regions
+from ...processors.selection import Survivors
 from .settings import HH4bJob
 
-NAME = "pairing"
+PAIRING_SUFFIXES = {"learned": "", "delta_r": "_delta_r"}
+_HIGH_H_T = "high_h_t"
 
 
-def _has_own_step(job: HH4bJob) -> bool:
-    return job.pairing.method == "learned" and job.pairing.model is None
+def candidate_masses(low: float, high: float, bins: int, suffix: str = "") -> list[Variable]:
+    edges = np.linspace(low, high, bins + 1)
+    return [Variable(f"m_h{k}{suffix}", rf"$m$(H$_{k}$)", "GeV", edges) for k in (1, 2)]
 
 
-def model(context: Context[HH4bJob]) -> Model | None:
-    job = context.job
-    return Model.load(job.pairing.model).on(job.device) if job.pairing.model else context.models.get(NAME)
+def sculpting_axes(suffix: str = "") -> list[Variable]:
+    return candidate_masses(0, 300, 30, suffix)
 
 
-def merit(context: Context[HH4bJob]) -> dict[str, Any]:
-    """A model of the user's own need not have a card."""
-    found = model(context)
-    return dict(found.card.merit) if found and found.has_card else {}
+def selection(context: Context[HH4bJob], dataset: str) -> HH4bSelection:
+    return HH4bSelection(narrowed(context.job, HH4bSettings), context.job.calendar_year(dataset))
+
+
+def features(job: HH4bJob) -> list[Variable]:
+    return [variable(name) for name in job.inputs]
+
+
+def regions(job: HH4bJob) -> Regions:
+    return Regions(
+        source=job.source,
+        target="four_tag",
+        training="CR",
+        validation="VR",
+        signal="SR",
+        upper_half=None if job.h_t_split is None else _HIGH_H_T,
+        labels={job.source: f"{job.source_tags}b", "four_tag": "4b"},
+    )
+
+
+def m_hh(job: HH4bJob) -> Variable:
+    return Variable("m_hh", "Corrected $m_{HH}$" if job.corrected_mass else "$m_{HH}$", "GeV", job.fine_bins.edges)
 
 
 def needs(context: Context[HH4bJob], dataset: str) -> list[Need]:
     job = context.job
-    if not (_has_own_step(job) and job.models is None and job.datasets[dataset].kind == "signal"):
-        return []
-    return [Need(_sample(context, dataset).branches, "training the pairing.")]
+    purpose = "the jets, their b tags and the inputs. `demitasse init hh4b FILE` lists the taggers that a file has."
+    tagger = jet_branches(job, job.calendar_year(dataset))[4]
+    found = [Need(selection(context, dataset).branches, purpose, taggers=[tagger])]
+    trains_pairing = job.pairing.method == "learned" and job.pairing.model is None and job.trains(PAIRING)
+    if trains_pairing and job.datasets[dataset].kind == "signal":
+        truth = set(_sample(context, dataset).branches) - set(found[0].branches)
+        found.append(Need(sorted(truth), "training the pairing.", may_be_nan=truth))
+    return found
 
 
-def steps(job: HH4bJob) -> list[TrainingStep[HH4bJob]]:
-    if not _has_own_step(job):
-        return []
-    return [TrainingStep(NAME, _signals(job), lambda context, dataset: pairing_examples, _train, selection=_sample)]
+def networks(context: Context[HH4bJob], dataset: str) -> list[Network]:
+    job, year = context.job, context.job.calendar_year(dataset)
+    found = []
+    if job.pairing.method == "learned":
+        step = TrainingStep(
+            PAIRING, _signals(job), lambda context, dataset: pairing_examples, _train, selection=_sample
+        )
+        choose = LearnedPairing(narrowed(job, HH4bSettings), year)
+        found.append(Network(PAIRING, job.pairing.model or step, [*jet_branches(job, year), *EVENT_ID], predict=choose))
+    if job.h_t_split is not None:
+        found.append(Network(_HIGH_H_T, None, ["h_t"], predict=partial(_above_h_t, job.h_t_split), varied=False))
+    return found
+
+
+def _above_h_t(split: float, survivors: Survivors) -> Columns:
+    return {_HIGH_H_T: survivors["h_t"] >= split}
+
+
+def histograms(context: Context[HH4bJob], dataset: str) -> list[Histogram]:
+    job = context.job
+    reach = 1.1 * job.regions.control_radius
+    centres = job.regions.control_scale * np.array(job.regions.centre)
+    low, high = 5 * np.floor((centres.min() - reach) / 5), 5 * np.ceil((centres.max() + reach) / 5)
+    masses = candidate_masses(low, high, min(round((high - low) / 5), 50))
+    found = [Histogram(mass.column, [mass], varied=False) for mass in masses]
+    found.append(Histogram("mass_plane", masses, varied=False))
+    if job.pairing.method == "learned":
+        for name, suffix in PAIRING_SUFFIXES.items():
+            found.append(Histogram(f"sculpting/{name}", sculpting_axes(suffix), varied=False, where="unbiased"))
+    return found
 
 
 def _signals(job: HH4bJob) -> list[str]:
@@ -48,7 +109,9 @@ def _signals(job: HH4bJob) -> list[str]:
 def _sample(context: Context[HH4bJob], dataset: str) -> PairingSample:
     job = context.job
     try:
-        return PairingSample(job, job.calendar_year(dataset), truth_source(job, context.branches[dataset]))
+        return PairingSample(
+            narrowed(job, HH4bSettings), job.calendar_year(dataset), truth_source(job, context.branches[dataset])
+        )
     except InputError as error:
         raise InputError(f"Dataset {dataset}: {error}") from error
 

@@ -1,7 +1,6 @@
 """The learned pairing beside smallest Delta R: how often each is right, and how each sculpts the background."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,26 +8,28 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ...core.histograms import Filled
 from ...jobs.analysis import Context
 from ...jobs.report.content import Check, Findings, Plot, Section, Table
 from ...jobs.report.style import BLUE, VERMILION, colour_bar_axes, panels
-from ...processors.hh4b.fill import CANDIDATE_MASSES, PAIRING_SUFFIXES
 from ...processors.hh4b.selection import regions_of
 from ...processors.hh4b.settings import RegionSettings
-from .events import merit
+from ..reweighted import SearchResult
+from .events import PAIRING_SUFFIXES, sculpting_axes
+from .fit import pairing_merit
 from .settings import HH4bJob
 
 _TITLES = {"learned": "Learned pairing", "delta_r": r"Smallest $\Delta R$"}
 
 
-def with_pairing(findings: Findings, context: Context[HH4bJob], filled: Mapping[str, Filled]) -> Findings:
-    job, figures = context.job, merit(context)
+def findings(context: Context[HH4bJob], result: SearchResult) -> Findings:
+    if context.job.pairing.method != "learned":
+        return Findings([], [], [])
+    job, figures, filled = context.job, pairing_merit(context), result.background.filled
     data = [filled[name].histograms for name, dataset in job.datasets.items() if dataset.is_data]
     planes = {name: np.sum([each[f"sculpting/{name}"].values() for each in data], axis=0) for name in PAIRING_SUFFIXES}
     caption = (
-        f"The candidates' masses in {100 * job.pairing.unbiased_share:g} % of all 2b data, under each pairing, with "
-        "the outlines of the regions. A pairing that gathers background in the SR mimics a signal."
+        f"The candidates' masses in {100 * job.pairing.unbiased_share:g} % of all {job.source_tags}b data, under each "
+        f"pairing, with the outlines of the regions. A pairing that gathers background in the SR mimics a signal."
     )
     plot = Plot("pairing_sculpting", caption, partial(draw_sculpting, planes, job.regions))
     tables, checks = [], []
@@ -42,8 +43,7 @@ def with_pairing(findings: Findings, context: Context[HH4bJob], filled: Mapping[
             f"job, and smallest Delta R in {100 * overall['delta_r']:.1f} %. It passes if it is ahead."
         )
         checks.append(Check("Learned pairing", overall["learned"] > overall["delta_r"], detail))
-    section = Section("Pairing", tables=tables, plots=[plot])
-    return replace(findings, checks=[*findings.checks, *checks], sections=[*findings.sections, section])
+    return Findings([], checks, [Section("Pairing", tables=tables, plots=[plot])])
 
 
 def _band(entry: Mapping[str, Any]) -> str:
@@ -58,7 +58,7 @@ def _row(name: str, entry: Mapping[str, Any]) -> list[str]:
 
 def draw_sculpting(planes: Mapping[str, Array], regions: RegionSettings) -> Figure:
     figure, (*maps, spectrum) = panels(3)
-    first, second = CANDIDATE_MASSES
+    first, second = sculpting_axes()
     edges = np.asarray(first.edges)
     grid = np.array(np.meshgrid(*[np.linspace(50, 200, 151)] * 2))
     inside = regions_of(grid, regions)

@@ -47,6 +47,6 @@ class HH4bJob(HH4bSettings, ResonanceJob):
 
     @model_validator(mode="after")
     def _edges_are_fine_edges(self) -> Self:
-        if self.binning.edges:
+        if self.binning.edges and self.observable is None:
             positions(np.array(self.fine_bins.edges), self.binning.edges, "binning.edges")
         return self

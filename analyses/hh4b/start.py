@@ -1,11 +1,11 @@
 """The jobs that `demitasse init hh4b` and `demitasse demo` begin with."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import uproot
 
 from ...core.errors import InputError
 from ...jobs.analysis import Sample, Starter
@@ -19,33 +19,47 @@ def _dataset_keys(sample: Sample) -> dict[str, Any]:
     if "Truth_mX" not in sample.branches:
         return {}
     keys: dict[str, Any] = {"kind": "signal", "cross_section_pb": None}
-    masses = _generated_masses(sample.path)
+    masses = _generated_masses(sample)
     if 1 < len(masses) <= 200:
         return keys | {"masses": masses, "sum_of_weights": None}
     return keys | {"mass": masses[0] if len(masses) == 1 else None}
 
 
-def _generated_masses(path: str) -> list[float]:
+def _generated_masses(sample: Sample) -> list[float]:
     """None for a pattern or a folder, whose files need not agree."""
-    if not (path.endswith(".root") and Path(path).is_file()):
+    if not Path(sample.path).is_file() or sample.path.endswith((".txt", ".json")):
         return []
-    with uproot.open({path: "Events"}) as events:
-        masses = np.unique(np.asarray(events["Truth_mX"].array(), np.float64).round(3))
+    masses = np.unique(sample.values("Truth_mX", None).astype(np.float64).round(3))
     return [int(mass) if mass.is_integer() else mass for mass in masses.tolist()]
 
 
+def _jet_collection(samples: Sequence[Sample]) -> str:
+    """`Jet`, or else a collection that is named like small jets."""
+    shared = frozenset.intersection(*(sample.branches for sample in samples))
+    prefixes = {name.removesuffix("_pt") for name in shared if name.endswith("_pt")}
+    vectors = [name for name in prefixes if shared.issuperset(f"{name}_{field}" for field in ("eta", "phi", "mass"))]
+    small = [
+        name for name in vectors if re.search("jet|ak4", name, re.I) and not re.search("gen|fat|sub|ak8", name, re.I)
+    ]
+    if not small:
+        lacking = next((sample.path for sample in samples if "Jet_pt" not in sample.branches), samples[0].path)
+        raise InputError(f"{lacking} has no Jet_pt with eta, phi and mass, and hh4b works on small jets.")
+    return min(
+        small, key=lambda name: (name != "Jet", not any(f"{name}_{tagger}" in shared for tagger in TAGGERS), name)
+    )
+
+
 def _settings(samples: Sequence[Sample]) -> str:
-    shared = [name for name in TAGGERS if all(f"Jet_{name}" in sample.branches for sample in samples)]
-    if not all("Jet_pt" in sample.branches for sample in samples):
-        lacking = next(sample.path for sample in samples if "Jet_pt" not in sample.branches)
-        raise InputError(f"{lacking} has no Jet_pt, and hh4b works on the small jets of NanoAOD.")
+    jets = _jet_collection(samples)
+    shared = [name for name in TAGGERS if all(sample.has_scores(f"{jets}_{name}") for sample in samples)]
+    collection = "" if jets == "Jet" else f"jets: {{collection: {jets}}}\n"
     others = f"the files also have {', '.join(shared[1:])}" if shared[1:] else "the one tagger that all files have"
     branch = f"{shared[0]}  # {others}" if shared else " # FILL IN: the files share no tagger that is known here"
     simulation_only = all("genWeight" in sample.branches for sample in samples)
     return f"""\
 # A resonance has `kind: signal`, a `mass` and a `cross_section_pb`. Files that mix masses list them as `masses`, and
 # their `sum_of_weights` is that of each mass. A simulated background needs a `cross_section_pb` too.
-btag:
+{collection}btag:
   branch: {branch}
   # Working points depend on the tagger and the year: take loose, medium or tight from your collaboration's table.
   # For btagDeepFlavB in the 2016 open data they are 0.0480, 0.2489 and 0.6377.

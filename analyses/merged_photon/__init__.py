@@ -45,6 +45,7 @@ ANALYSIS = Analysis(
     fit=_fit,
     outputs=_outputs,
     report=_report,
+    networks=events.networks,
     notices=events.cuts_left_out,
     builtin_models=BUNDLED / "merged_photon",
     starter=STARTER,

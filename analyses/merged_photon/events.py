@@ -8,11 +8,11 @@ from typing import Any
 from ...core.errors import JobError
 from ...core.names import safe_name
 from ...core.settings import for_year
-from ...jobs.analysis import Context, Need, TrainingRun, TrainingStep
-from ...models.merged_photon import SHOWER_VARIABLES, MassRegressor, PhotonNN
+from ...jobs.analysis import Context, Need, Network, TrainingRun, TrainingStep
+from ...models.merged_photon import SHOWER_VARIABLES, PhotonNN
 from ...models.model import Model
 from ...processors.merged_photon import fills, selections
-from ...processors.merged_photon.algorithms import Algorithm, Inputs, TrainingArrays, Truth
+from ...processors.merged_photon.algorithms import Inputs, MassColumns, TrainingArrays, Truth
 from ...processors.merged_photon.cuts import PhotonCuts
 from ...processors.merged_photon.pileup import INTERACTIONS, VERTICES, PileupBranch, PileupTable
 from ...processors.selection import Extract, Fill
@@ -85,7 +85,7 @@ def _inputs(context: PhotonContext, name: str) -> Inputs:
         if branch not in shared and _STAND_INS.get(branch) in shared:
             branches[variable] = _STAND_INS[branch]
     branches |= job.shower_variables
-    if job.models is not None and PHOTON_NN in context.models:
+    if not job.trains(PHOTON_NN) and PHOTON_NN in context.models:
         wanted = PhotonNN(context.models[PHOTON_NN]).inputs
         branches = {variable: branch for variable, branch in branches.items() if variable in wanted}
     return Inputs(job.hits, branches)
@@ -94,9 +94,11 @@ def _inputs(context: PhotonContext, name: str) -> Inputs:
 def needs(context: PhotonContext, name: str) -> list[Need]:
     job, sample = context.job, context.job.datasets[name].sample
     algorithms = job.algorithms_for(sample)
-    if sample == "training" and job.models is None:
-        algorithms = tuple(trainings(job))
-    found = [Need(tuple(selection(context, name).branches.values()), "the photon selection. Name others in `branches`")]
+    if sample == "training":
+        algorithms = tuple(model for model in trainings(job) if job.trains(model))
+    roles = selection(context, name).branches
+    unmatched = [roles[role] for role in ("true_mass", "true_pt") if role in roles]
+    found = [Need(tuple(roles.values()), "the photon selection. Name others in `branches`", may_be_nan=unmatched)]
     if readers := [algorithm for algorithm in algorithms if algorithm != PHOTON_NN]:
         purpose = (
             f"the ECAL images of {', '.join(readers)}. Standard NanoAOD has no crystal hits: docs/regressor.md says "
@@ -166,27 +168,37 @@ def _train(context: PhotonContext, run: TrainingRun, *, settings: Training, rang
 
 def trained_up_to(context: PhotonContext) -> float:
     """The heaviest mass, in GeV, that the job's first network saw."""
-    stated = (
-        context.models[name].card.training.get("max_mass") for name in context.job.compared if name in context.models
-    )
+    ours = [name for name in context.job.compared if name in context.models and name not in context.job.foreign]
+    stated = (context.models[name].card.training.get("max_mass") for name in ours)
     return next((mass for mass in stated if isinstance(mass, float)), context.job.regressor.max_mass)
 
 
-def _algorithm(context: PhotonContext, name: str) -> Algorithm:
-    job = context.job
-    if name == THREE_BY_THREE:
-        return job.three_by_three
-    if name in job.foreign:
-        return MassRegressor(Model.load(job.foreign[name].file).on(job.device), job.foreign[name])
-    return PhotonNN(context.models[name]) if name == PHOTON_NN else MassRegressor(context.models[name])
+def networks(context: PhotonContext, name: str) -> list[Network]:
+    """One for each algorithm. Only a signal's calibrated mass is filled under variations."""
+    job, sample, chosen = context.job, context.job.datasets[name].sample, selection(context, name)
+    steps, inputs = {step.model: step for step in training(context)}, _inputs(context, name)
+    found = []
+    for algorithm in job.algorithms_for(sample):
+        foreign, reads_images = job.foreign.get(algorithm), algorithm != PHOTON_NN
+        masses = MassColumns(safe_name(algorithm), chosen, inputs, foreign, reads_images)
+        branches = job.hits.branches if reads_images else inputs.shower_branches.values()
+        reads = [*chosen.names_candidates, *chosen.branches.values(), *branches]
+        varied = bool(job.histograms) or (sample == "signal" and algorithm == job.compared[0])
+        if algorithm == THREE_BY_THREE:
+            found.append(
+                Network(masses.name, None, reads, masses.outputs, partial(masses.of, job.three_by_three), varied)
+            )
+        else:
+            source = foreign.file if foreign else steps[algorithm]
+            found.append(Network(masses.name, source, reads, masses.outputs, masses.of_network, varied))
+    return found
 
 
 def fill(context: PhotonContext, name: str) -> Fill:
     job, dataset, chosen = context.job, context.job.datasets[name], selection(context, name)
     if dataset.sample == "training":
         return fills.TrainingFill(chosen, Truth(dataset.mass), job.mass_axis)
-    algorithms = {safe_name(one): _algorithm(context, one) for one in job.algorithms_for(dataset.sample)}
-    regression = fills.Regression(chosen, _inputs(context, name), algorithms, job.mass_axis)
+    regression = fills.Regression(chosen, tuple(map(safe_name, job.algorithms_for(dataset.sample))), job.mass_axis)
     if dataset.sample == "validation":
         masses = job.regressor.continuation.massless_below, trained_up_to(context)
         return fills.ValidationFill(regression, Truth(dataset.mass), *masses, job.mass_range, job.pt_ranges)

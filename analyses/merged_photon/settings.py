@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from ...core.histograms import MAX_CELLS
 from ...core.ranges import Ascending, Range, Slices
-from ...core.settings import Affects, ByYear, InputFile, Names
+from ...core.settings import SAME_EVENTS, Affects, ByYear, InputFile, Names
 from ...fits.merged_photon.settings import CalibrationSettings, PeakSettings, TemplateSettings
 from ...jobs.datasets import Dataset
 from ...jobs.job import Job
@@ -38,6 +38,10 @@ class PhotonDataset(Dataset):
     mass: Annotated[NonNegativeFloat | None, Affects.TRAIN] = None
     """GeV: the mass of A, or 0 for single photons. It labels plots, and is the truth where no branch has one."""
 
+    @property
+    def added_with(self) -> str:
+        return self.sample
+
     @model_validator(mode="after")
     def _signal_is_simulated(self) -> Self:
         if self.is_data and self.sample == "signal":
@@ -53,15 +57,15 @@ class ResNetTraining(RegressorTraining):
 
 class MergedPhotonJob(Job):
     datasets: Annotated[Mapping[str, PhotonDataset], Field(min_length=1)]
-    algorithms: Names = ()
+    algorithms: Annotated[Names, SAME_EVENTS] = ()
     """Any of `regressor` (our network), `resnet`, `clustered`, `photon_nn`, `3x3` and the names in `foreign`. The first
     is the one that is calibrated. Left out: those in `foreign`, or else `regressor`."""
-    foreign: Mapping[str, ForeignRegressor] = {}
+    foreign: Annotated[Mapping[str, ForeignRegressor], SAME_EVENTS] = {}
     """ONNX regressors that were trained elsewhere, by a name of your choice."""
 
-    hits: HitSettings = HitSettings()
+    hits: Annotated[HitSettings, SAME_EVENTS] = HitSettings()
     branches: Branches = Branches()
-    shower_variables: Mapping[str, str] = {}
+    shower_variables: Annotated[Mapping[str, str], SAME_EVENTS] = {}
     """Other branches for the photon NN's inputs, by the input's name."""
 
     candidates: CandidateCuts = CandidateCuts()
@@ -119,7 +123,7 @@ class MergedPhotonJob(Job):
         for key in ("negative_range_search", "compare_without_continuation"):
             if getattr(self, key) and REGRESSOR not in self.compared:
                 raise ValueError(f"`{key}` is about `regressor`: add that to `algorithms`")
-        if self.negative_range_search and self.models is not None:
+        if self.negative_range_search and not self.trains(REGRESSOR):
             raise ValueError("`negative_range_search` trains: remove it, or remove `models`")
         if self.compare_without_continuation and not self.of_sample("validation"):
             raise ValueError("`compare_without_continuation` needs a dataset with `sample: validation`")

@@ -1,16 +1,17 @@
 """A search whose background is a source sample, reweighted to the target sample by a bootstrap ensemble."""
 
-from ...processors.reweighting.layout import Category, Regions, Variable
-from ...processors.reweighting.samples import selected
+from ...processors.binned import Variable
+from ...processors.reweighting.layout import Category, Regions
 from .fit.background import Background, Slice
 from .fit.results import PointResult, SearchResult
-from .search import ReweightedSearch
+from .search import FromFiles, ReweightedSearch
 from .settings import BackgroundSettings, ResonanceJob, SearchDataset, SearchJob
 
 __all__ = [
     "Background",
     "BackgroundSettings",
     "Category",
+    "FromFiles",
     "PointResult",
     "Regions",
     "ResonanceJob",
@@ -20,5 +21,4 @@ __all__ = [
     "SearchResult",
     "Slice",
     "Variable",
-    "selected",
 ]

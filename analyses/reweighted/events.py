@@ -1,4 +1,4 @@
-"""The training steps of a reweighted search: one ensemble a year, and a second for the shape uncertainty."""
+"""The networks of a reweighted search: one ensemble per year, and a second for the shape uncertainty."""
 
 from functools import partial
 from typing import Any
@@ -7,57 +7,78 @@ import numpy as np
 
 from ...core.arrays import Columns
 from ...core.errors import TrainingError
-from ...jobs.analysis import Context, TrainingRun, TrainingStep
+from ...jobs.analysis import Context, Network, TrainingRun, TrainingStep
+from ...jobs.job_file.user_code import import_object
 from ...models.model import Model
 from ...processors.reweighting.fill import require_size
 from ...processors.reweighting.layout import Layout
 from ...processors.reweighting.samples import TrainingSample
+from ...processors.reweighting.weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, EnsembleWeights
 from .settings import SearchJob, Year, of_year
 
 NOMINAL, ALTERNATIVE = "reweighting", "alternative"
 
 
-def training_steps(job: SearchJob, layout: Layout) -> list[TrainingStep[Any]]:
+def training_steps(context: Context[Any], layout: Layout) -> list[TrainingStep[Any]]:
+    job: SearchJob = context.job
     require_size(layout, job.ensemble.members)
-    samples = {NOMINAL: TrainingSample(layout, layout.regions.training, job.background.held_out)}
-    if job.background.shape == "alternative":
-        samples[ALTERNATIVE] = TrainingSample(layout, layout.regions.second_training)
-    return [_step(job, year, name, sample) for year in job.years for name, sample in samples.items()]
+    names = [NOMINAL, ALTERNATIVE] if job.background.shape == "alternative" else [NOMINAL]
+    return [_step(context, layout, year, name) for year in job.years for name in names]
 
 
-def _step(job: SearchJob, year: Year, name: str, sample: TrainingSample) -> TrainingStep[Any]:
+def ensembles(context: Context[Any], layout: Layout, dataset: str, *, varied: bool) -> list[Network]:
+    """A dataset's weights. `varied` says whether variations are filled outside the signal region too."""
+    job: SearchJob = context.job
+    regions, year = layout.regions, job.year_of(dataset)
+
+    def network(name: str, column: str, places: tuple[str, ...], varied_places: tuple[str, ...]) -> Network:
+        weights = EnsembleWeights(
+            column, tuple(layout.inputs), regions.source, regions.has_features, places, varied_places
+        )
+        step = _step(context, layout, year, name)
+        return Network(step.model, step, weights.inputs, weights.outputs, weights, varied=bool(varied_places))
+
+    found = [network(NOMINAL, BACKGROUND_WEIGHT, regions.places, regions.places if varied else (regions.signal,))]
+    if job.background.shape == "alternative" and job.datasets[dataset].kind != "signal":
+        found.append(network(ALTERNATIVE, ALTERNATIVE_WEIGHT, (regions.signal, regions.second_training), ()))
+    return found
+
+
+def _step(context: Context[Any], layout: Layout, year: Year, name: str) -> TrainingStep[Any]:
+    job: SearchJob = context.job
+    regions, model = layout.regions, of_year(name, year)
+    if name == NOMINAL:
+        sample = TrainingSample.of(layout, regions.training, job.background.held_out)
+    else:
+        sample = TrainingSample.of(layout, regions.second_training)
     data, simulated = job.names("data", year), job.names("simulation", year)
-    if data and job.models is None:
+    loss = None
+    if data and job.trains(model):
         job.require_scaled_backgrounds()
-    datasets = data + simulated if data else []
+        if ":" in job.ensemble.loss:
+            loss = import_object(job.ensemble.loss, context.folder, "ensemble.loss")
     return TrainingStep(
-        model=of_year(name, year),
-        datasets=datasets,
+        model=model,
+        datasets=data + simulated if data else [],
         extract=lambda context, dataset: sample,
-        train=partial(_train, datasets=datasets, sample=sample, name=name, year=year),
-        settings={
-            "ensemble": job.ensemble.model_dump(mode="json"),
-            "inputs": [*sample.layout.inputs],
-            "region": sample.region,
-            "held_out": sample.held_out,
-        },
+        train=partial(_train, sample=sample, name=name, year=year),
+        settings=(job.ensemble, loss),
         builtin=name,
         uses_scales=bool(simulated),
+        columns=sample.columns,
     )
 
 
-def _train(
-    context: Context[SearchJob], run: TrainingRun, *, datasets: list[str], sample: TrainingSample, name: str, year: Year
-) -> Model:
+def _train(context: Context[SearchJob], run: TrainingRun, *, sample: TrainingSample, name: str, year: Year) -> Model:
     from ...training.density_ratio import fit_density_ratio
 
-    job, regions = context.job, sample.layout.regions
+    job = context.job
     batches: list[Columns] = []
-    for dataset in datasets:
+    for dataset in job.names("data", year) + job.names("simulation", year):
         # What is simulated is not for the networks to predict: it is subtracted from source and target alike.
         factor = 1.0 if job.datasets[dataset].is_data else -run.scales[dataset]
         batches += [batch | {"weight": factor * batch["weight"]} for batch in run.batches(dataset)]
-    where = f"{regions.samples[0]} to {regions.samples[1]} in {sample.region}" + (f" of {year}" if year else "")
+    where = f"{sample.source} to {sample.target} in {sample.region}" + (f" of {year}" if year else "")
     if not batches:
         raise TrainingError(f"Cannot train the reweighting from {where}: no event passes the selection.")
     x, target, weight, key = (np.concatenate([b[part] for b in batches]) for part in ("x", "target", "weight", "key"))
@@ -70,7 +91,7 @@ def _train(
             target_weights=weight[target],
             source_keys=key[~target],
             target_keys=key[target],
-            names=sample.layout.inputs,
+            names=sample.inputs,
             # The regions may overlap, and the two ensembles must not share their resamplings.
             seed=(job.seed + (name == ALTERNATIVE)) % 2**32,
             device=job.device,

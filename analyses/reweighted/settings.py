@@ -4,20 +4,24 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ...core.errors import JobError
 from ...core.names import safe_name
-from ...core.settings import Affects, Settings
-from ...fits.binning import Binning
+from ...core.settings import SAME_EVENTS, Affects, Settings
+from ...fits.binning import Binning, positions
 from ...fits.inference.settings import InferenceSettings
 from ...fits.templates import Scheme
 from ...jobs.datasets import Dataset, Subset
+from ...jobs.histogram_settings import AxisSettings
 from ...jobs.job import Job
+from ...processors.binned import Variable
 from ...training.ratio_settings import RatioSettings
 
 Year = str | None
 MAX_MASSES = 200
+Masses = Annotated[tuple[PositiveFloat, ...] | Mapping[PositiveFloat, PositiveFloat], Field(max_length=MAX_MASSES)]
 
 
 class BackgroundSettings(Settings):
@@ -71,14 +75,11 @@ class SearchDataset(Dataset):
 class ResonanceDataset(SearchDataset):
     parameters = ("mass",)
 
-    mass: PositiveFloat | None = None
-    """Of a signal, in GeV."""
-    masses: (
-        Annotated[tuple[PositiveFloat, ...] | Mapping[PositiveFloat, PositiveFloat], Field(max_length=MAX_MASSES)]
-        | None
-    ) = None
+    mass: Annotated[PositiveFloat | None, SAME_EVENTS] = None
+    """Of a signal, in GeV. Left out for one that is no resonance."""
+    masses: Annotated[Masses | None, SAME_EVENTS] = None
     """For files that mix masses: a list, or a mapping from each mass to its sum of weights."""
-    mass_branch: str | None = "Truth_mX"
+    mass_branch: Annotated[str | None, SAME_EVENTS] = "Truth_mX"
     """The generated mass, or a flag for each one, as in `GenModel_XToHH_M{mass}`."""
 
     def generated_mass(self, branches: Collection[str]) -> tuple[str, float] | None:
@@ -87,7 +88,11 @@ class ResonanceDataset(SearchDataset):
         )
 
     def _lacks(self) -> list[str]:
-        return [] if self.masses else super()._lacks()
+        return []
+
+    def named_branches(self) -> dict[str, str]:
+        named = "mass_branch" in self.model_fields_set and self.mass_branch and not self.subset
+        return {"mass_branch": str(self.mass_branch)} if named else {}
 
     @model_validator(mode="after")
     def _masses_can_be_picked(self) -> Self:
@@ -106,8 +111,15 @@ class ResonanceDataset(SearchDataset):
         return self.model_copy(update={"mass": mass, "masses": None, "subset": subset, "sum_of_weights": total})
 
 
+class ObservableSettings(AxisSettings):
+    column: str
+
+
 class SearchJob(Job):
     datasets: Annotated[Mapping[str, SearchDataset], Field(min_length=1)]
+    observable: Annotated[str | ObservableSettings | None, Affects.FILL] = None
+    """What is fitted in place of the search's own observable: the name of one of `histograms`, or a `column` with
+    bins."""
     ensemble: Annotated[RatioSettings, Affects.TRAIN] = RatioSettings()
     background: BackgroundSettings = BackgroundSettings()
     binning: Annotated[Binning, Affects.FIT] = Binning()
@@ -118,6 +130,17 @@ class SearchJob(Job):
         """Each has its own ensembles and its own channels."""
         data = [dataset for dataset in self.datasets.values() if dataset.is_data]
         return sorted({dataset.year for dataset in data or self.datasets.values()}, key=str)
+
+    @property
+    def chosen_observable(self) -> Variable | None:
+        if isinstance(self.observable, str):
+            return self.histograms[self.observable].declared(self.observable).axes[0]
+        return self.observable.variable(self.observable.column) if self.observable else None
+
+    def process_of(self, dataset: str) -> str:
+        """The dataset's name without its year: `tt_2017` and `tt_2018` are one process."""
+        year = self.datasets[dataset].year
+        return (dataset.replace(year, "").strip("_") or dataset) if year else dataset
 
     def year_of(self, dataset: str) -> Year:
         """The year whose ensembles a dataset gets."""
@@ -138,6 +161,18 @@ class SearchJob(Job):
                     "background is estimated from, so it needs a cross section. Give one, or remove the dataset. "
                     "Simulation that stands in for data has `kind: data`."
                 )
+
+    @model_validator(mode="after")
+    def _observable_has_bins(self) -> Self:
+        name = self.observable
+        if isinstance(name, str) and (name not in self.histograms or len(self.histograms[name].axes) > 1):
+            raise ValueError(
+                f"observable: give `{name}` one axis of bins under `histograms`, as in "
+                f"`histograms: {{{name}: {{bins: 20, range: [0, 1]}}}}`"
+            )
+        if self.binning.edges and (chosen := self.chosen_observable):
+            positions(np.array(chosen.edges), self.binning.edges, "binning.edges")
+        return self
 
     @model_validator(mode="after")
     def _years_match(self) -> Self:

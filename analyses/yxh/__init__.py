@@ -1,9 +1,8 @@
 """The search for Y -> XH, whose background is the data without a Higgs tag, reweighted."""
 
-from ...jobs.analysis import Analysis
 from ...jobs.report.content import Findings
 from ...models.model import BUNDLED
-from ...processors.selection import Selection
+from ..reweighted import FromFiles, ReweightedSearch, SearchResult
 from . import events, fit
 from .events import inputs
 from .events.inputs import YXHContext
@@ -11,29 +10,30 @@ from .settings import YXHJob
 from .start import STARTER, demo
 
 
-def _selection(context: YXHContext, dataset: str) -> Selection:
-    return events.search(context).blinded_selection(context, dataset)
-
-
-def _report(context: YXHContext, result: fit.YXHResult) -> Findings:
-    from .report import findings
+def _findings(context: YXHContext, result: SearchResult) -> Findings:
+    from .report import findings  # matplotlib takes a second to load.
 
     return findings(context, result)
 
 
-ANALYSIS = Analysis(
-    title=events.TITLE,
-    settings=YXHJob,
+SEARCH = ReweightedSearch(
+    inputs.selection,
+    FromFiles(events.features),
+    FromFiles(events.regions),
+    events.m_y,
     needs=inputs.needs,
-    selection=_selection,
-    training=events.training,
-    fill=events.fill,
-    fit=fit.fit,
-    outputs=fit.outputs,
-    report=_report,
+    title="Search for Y → XH",
+    settings=YXHJob,
+    networks=events.networks,
+    histograms=events.histograms,
+    choose_channels=fit.channels,
+    further_fit=fit.fit,
+    further_results=fit.results,
+    further_findings=_findings,
+    drawn_closures=fit.key_closures,
     notices=inputs.notices,
-    blinds=True,
     builtin_models=BUNDLED / "yxh",
     starter=STARTER,
     demo=demo,
 )
+ANALYSIS = SEARCH.analysis()

@@ -2,30 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import FitError
-from ...core.histograms import Filled
+from ...core.histograms import Counts
 from ...fits import inference
 from ...fits.model import Sample
-from ...fits.prediction import Counts
-from ...jobs.analysis import Outputs
 from ..reweighted import Background, SearchResult, Slice
 from ..reweighted.fit.channels import build_model
-from ..reweighted.fit.outputs import search_outputs
-from ..reweighted.fit.results import fit_search
-from .events import ANOMALY, inputs, m_h, search
+from ..reweighted.fit.validation import ClosureTest
+from .events import ANOMALY, FEATURES, inputs, m_h
 from .events.inputs import YXHContext
 from .settings import YXHJob, cell_edges
 
 if TYPE_CHECKING:
     from ...fits.inference import BumpHunt
 
+_KEY_INPUTS = ("pt_h", "n_tracks", "pt_subjet2", "energy_h", "pt_subjet1", "mass_subjet1")
 LEAST_SHARE = 0.1
 """A two-prong region enters a point's likelihood if it has this share of the other one's 1 / limit squared."""
 
@@ -43,16 +41,28 @@ class TagRate:
 
 @dataclass(frozen=True)
 class YXHResult:
-    search: SearchResult
     tag_rate: TagRate
     hunt: "BumpHunt | None"
     why_no_hunt: str | None
 
 
-def fit(context: YXHContext, filled: Mapping[str, Filled]) -> YXHResult:
-    job = context.job
-    background = Background(job, search(context).layout(job), context.models, filled)
-    result = fit_search(background, partial(_limit_slices, job, background), [_fullest_window(job, background)])
+def channels(background: Background, point: Mapping[str, float] | None) -> Sequence[Slice]:
+    job = cast(YXHJob, background.job)
+    return [_fullest_window(job, background)] if point is None else _limit_slices(job, background, point)
+
+
+def key_closures(tests: Sequence[ClosureTest]) -> list[ClosureTest]:
+    """Of the forty distributions in the closure table, those in the LSB that the reweighting changes most."""
+    tests = [test for test in tests if test.region == "LSB"]
+    inputs_of_ensemble = {feature.column for feature in FEATURES}
+    spectra = [test for test in tests if test.variable.column not in inputs_of_ensemble]
+    inclusive = [test for test in tests if test.category == "all" and test.variable.column in _KEY_INPUTS]
+    merged = [test for test in tests if test.category == "merged" and test.variable.column in _KEY_INPUTS[:3]]
+    return [*merged, *spectra, *inclusive]
+
+
+def fit(context: YXHContext, result: SearchResult) -> YXHResult:
+    job, background = context.job, result.background
     hunt, reason = None, inputs.why_anomaly_is_off(context)
     if not (reason or job.unblind):
         reason = "The anomaly region is blind. The bump hunt runs with `unblind: true`, on these same models."
@@ -61,7 +71,7 @@ def fit(context: YXHContext, filled: Mapping[str, Filled]) -> YXHResult:
             hunt = hunt_bumps(job, background)
         except FitError as error:
             reason = f"There is no bump hunt. {error}"
-    return YXHResult(result, _tag_rate(job, background), hunt, reason)
+    return YXHResult(_tag_rate(job, background), hunt, reason)
 
 
 def _limit_slices(job: YXHJob, background: Background, point: Mapping[str, float]) -> Sequence[Slice]:
@@ -95,7 +105,7 @@ def _fullest_window(job: YXHJob, background: Background) -> Slice:
 
 def hunt_bumps(job: YXHJob, background: Background, *, fit: bool = True) -> "BumpHunt":
     """The years are added up. Each keeps its own nuisance parameters."""
-    x_edges, y_edges = cell_edges(job.windows.large_jet), job.binning.edges or job.m_y_edges
+    x_edges, y_edges = cell_edges(job.windows.large_jet), job.binning.edges or tuple(background.layout.observable.edges)
     shape = (len(x_edges) - 1, len(y_edges) - 1)
     years = [background.cells(year, ANOMALY, y_edges) for year in background.years]
     simulated = reduce(add, (year.prediction.simulated for year in years))
@@ -150,16 +160,14 @@ def region_yields(job: YXHJob, rate: TagRate) -> dict[str, float | None]:
     }
 
 
-def outputs(context: YXHContext, result: YXHResult) -> Outputs:
-    common = search_outputs(result.search)
-    own: dict[str, Any] = {
+def results(context: YXHContext, search: SearchResult) -> dict[str, Any]:
+    own: YXHResult = search.further
+    return {
         "d_xbb": inputs.discriminants(context),
-        "regions": region_yields(context.job, result.tag_rate),
+        "regions": region_yields(context.job, own.tag_rate),
         "limit_windows": {
-            point.name: {part.category: [*(part.window or ())] for part in point.slices}
-            for point in result.search.points
+            point.name: {part.category: [*(part.window or ())] for part in point.slices} for point in search.points
         },
         "anomaly_region": inputs.why_anomaly_is_off(context) or "on",
-        "bump_hunt": result.hunt.summary() if result.hunt else None,
+        "bump_hunt": own.hunt.summary() if own.hunt else None,
     }
-    return replace(common, results=common.results | own)

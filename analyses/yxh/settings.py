@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from ...core.ranges import Ascending, Range
-from ...core.settings import Affects, Settings
+from ...core.settings import SAME_EVENTS, Affects, Settings
 from ...fits.binning import MAX_BINS, positions
 from ...fits.inference.settings import BumpHuntSettings
 from ...processors.yxh.settings import Cuts
@@ -46,7 +46,7 @@ class Windows(Settings):
 
 
 class Anomaly(Settings):
-    enabled: bool = True
+    enabled: Annotated[bool, SAME_EVENTS] = True
     """Even so, the region is off where the files have no constituents."""
     threshold: Annotated[float, Affects.FILL] = 0.5
     """X candidates that score higher are in the anomaly region. The training jets' mean score is 0.5."""
@@ -96,7 +96,7 @@ class YXHJob(Cuts, SearchJob):
 
     @model_validator(mode="after")
     def _can_be_fitted(self) -> Self:
-        if self.binning.edges:
+        if self.binning.edges and self.observable is None:
             positions(np.array(self.m_y_edges), self.binning.edges, "binning.edges")
         for name, dataset in self.datasets.items():
             if dataset.m_x and not any(self.windows.holding(dataset.m_x).values()):

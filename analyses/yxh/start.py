@@ -22,6 +22,7 @@ def _dataset_keys(sample: Sample) -> dict[str, Any]:
 
 def _scores(samples: Sequence[Sample]) -> str:
     shared = taggers_in(frozenset.intersection(*(sample.branches for sample in samples)))
+    shared = [tagger for tagger in shared if all(sample.has_scores(tagger.branches[0]) for sample in samples)]
     if not shared:
         return "  higgs:  # FILL IN: a FatJet score for H -> bb. The files share none that is known here."
     best = shared[0]

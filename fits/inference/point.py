@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from ...core.errors import FitError
+from ...core.plain import plain
 from ..model import BinnedModel
 from .asymptotic import Limit, local_significance, upper_limit
 from .profile import Estimate, unbounded
@@ -55,19 +56,14 @@ class Inference:
         }
 
 
-def _finite(value: float | None) -> float | None:
-    """JSON has no infinity."""
-    return None if value == np.inf else value
-
-
 def _limit_summary(limit: Limit | None, scale: float) -> JsonValue:
     if limit is None:
         return None
     limit = limit.scaled(scale)
     return {
         "expected": limit.median,
-        "expected_bands": [_finite(value) for value in limit.expected],
-        "observed": _finite(limit.observed),
+        "expected_bands": [plain(value) for value in limit.expected],
+        "observed": plain(limit.observed),
         "method": limit.method,
         "confidence_level": limit.confidence_level,
     }

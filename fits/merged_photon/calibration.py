@@ -8,6 +8,7 @@ import numpy as np
 from correctionlib import schemav2 as schema
 
 from ...core.errors import FitError
+from ...core.histograms import Counts
 from .folding import migration
 from .likelihood import ScaleAndSmear, fit_scale_and_smear
 from .peaks import NoFit
@@ -72,7 +73,7 @@ def measure(
 def folded(spectrum: Spectrum, onto: Spectrum, *, scale: float, smear: float) -> Spectrum:
     """`spectrum` after the scale and the smearing, in the bins of `onto`. What lies outside them is left out."""
     shares = migration(spectrum.edges, onto.edges, scale=scale, smear=smear)
-    return Spectrum(onto.edges, np.pad(shares @ spectrum.values, 1), np.pad(shares**2 @ spectrum.errors**2, 1))
+    return Spectrum(onto.edges, Counts(np.pad(shares @ spectrum.values, 1), np.pad(shares**2 @ spectrum.errors**2, 1)))
 
 
 def correction_set(calibration: Calibration, *, description: str) -> str | None:

@@ -19,7 +19,7 @@ from scipy.special import chdtrc, ndtr
 from ...core.arrays import Array
 from ...core.errors import FitError
 from .scan import SCALE_LIMITS
-from .spectrum import Spectrum, effective_entries
+from .spectrum import Spectrum
 
 _LEVEL = float(ndtr(1) - ndtr(-1))
 _MIN_BIN_PROBES = 30
@@ -147,9 +147,9 @@ class _Probes:
 
     @classmethod
     def of(cls, spectrum: Spectrum) -> "_Probes":
-        unit, filled = spectrum.scaled(1 / spectrum.total), spectrum.squares > 0
+        unit, filled = spectrum.scaled(1 / spectrum.total), spectrum.counts.variances > 0
         masses = np.concatenate([[-np.inf], spectrum.centres, [np.inf]])
-        return cls(masses[filled], unit.sums[filled], unit.squares[filled])
+        return cls(masses[filled], unit.counts.values[filled], unit.counts.variances[filled])
 
     def shares_below(self, edges: Array, scale: float, softness: float) -> tuple[Array, Array]:
         """The share of the scaled probes below each soft edge, and the covariance of these shares."""
@@ -173,7 +173,7 @@ def _soft_edges(data: Spectrum, simulation: Spectrum, mass_range: tuple[float, f
     """Edges at least `spacing` apart, with enough probes of both samples between them and to either side."""
 
     def enough(start: int, stop: int | None) -> bool:
-        parts = (effective_entries(sample.sums[start:stop], sample.squares[start:stop]) for sample in coarse)
+        parts = (sample.counts[start:stop].effective_entries for sample in coarse)
         return min(parts) >= _MIN_BIN_PROBES
 
     wanted = np.linspace(*mass_range, int(np.clip((mass_range[1] - mass_range[0]) / spacing, 1, 120)) + 1)

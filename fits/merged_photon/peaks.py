@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtr, xlogy
 
 from ...core.arrays import Array
 from .settings import PeakWindow
-from .spectrum import Spectrum, effective_entries
+from .spectrum import Spectrum
 
 _MIN_BINS = 10
 
@@ -73,7 +73,7 @@ def fit_peak(
     near = spectrum.within(*within)
     if len(near.values) < _MIN_BINS:
         return NoFit(f"the window has {len(near.values)} stored bins, and a fit needs {_MIN_BINS}")
-    entries = effective_entries(near.values, near.errors**2)
+    entries = near.inside.effective_entries
     if entries < min_entries:
         return NoFit(f"too thin: {entries:.0f} entries, and a fit needs {min_entries}", too_thin=True)
     weight = near.values.sum() / entries

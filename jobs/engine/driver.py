@@ -12,15 +12,13 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
-import cloudpickle
 from distributed import Client, Future, as_completed, get_worker
 
 from ...core.arrays import Columns
-from ..keys import worker_code
 from .files import EventFile, Facts, Lost, Reading, Source
 from .reading import OPEN_FILES, survey
 from .tally import Tally
-from .tasks import Segment, Work, extract_segment, merge, prepare_process, tally_segment
+from .tasks import Segment, Work, extract_segment, merge, prepare_process, tally_segment, to_bytes
 
 T = TypeVar("T")
 FAN_IN = 20
@@ -73,8 +71,9 @@ class Driver:
         def submit() -> Iterator[tuple[str, Future[Any]]]:
             for each in passes:
                 length = _segment_length(events, each.work.reading.chunk_size, threads)
-                # Large jobs are merged on the workers. Skims are not, since merging would only pile them up.
-                bulky = each.work.skim or self._sends(each)
+                # Large jobs are merged on the workers. Skims and exports are not, since merging would only pile them
+                # up.
+                bulky = each.work.writer or self._sends(each)
                 fan_in = 1 if bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
                 work = self._ship(each.work, min(files + events // length, 4 * threads * max(fan_in, 1)))
                 group: list[Future[Any]] = []
@@ -102,6 +101,11 @@ class Driver:
             ahead.extend(islice(futures, 1))
             yield from ahead.popleft().result()
 
+    def map(self, function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> Iterator[T]:
+        """The results of `function` for each list of arguments, in any order."""
+        submitted = ((None, self._submit("check", function, *arguments)) for arguments in calls)
+        return (result for _, result in self._as_done(submitted))
+
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
         """Run `function` on any one worker."""
         result: T = self._submit("check", function, *arguments).result(timeout)
@@ -119,7 +123,7 @@ class Driver:
 
     def _ship(self, work: Work, copies: int) -> bytes | Future[Any]:
         """Inside each task where that is cheap, and otherwise once, in a task that Dask can redo for late workers."""
-        pickled: bytes = worker_code().encode() + b" " + cloudpickle.dumps(work)
+        pickled = to_bytes(work)
         return pickled if len(pickled) * copies < _INLINE_BYTES else self._submit("work", bytes, pickled)
 
     def _submit(

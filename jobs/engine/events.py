@@ -10,7 +10,7 @@ from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
 from coffea.nanoevents.mapping import SimplePreloadedColumnSource
 
 from ...core.errors import InputError
-from ...core.nanoaod import counters
+from ...core.nanoaod import counters, is_counter
 from .reading import chunk_length
 from .tables import Branches
 
@@ -19,10 +19,13 @@ _COORDINATES = ("pt", "eta", "phi", "mass", "charge", "x", "y", "z")
 
 def with_coordinates(names: Collection[str], available: Collection[str]) -> set[str]:
     """`names`, and the branches without which NanoAODSchema refuses their collections. Counters are implied."""
-    counted = counters(available) & set(names)
+    counted = {name for name in names if is_counter(name, available)}
     collections = {name.partition("_")[0] for name in names} | {name[1:] for name in counted}
     wanted = set(names) | {f"{name}_{field}" for name in collections for field in _COORDINATES}
     wanted &= set(available)
+    for name in counted:
+        if not any(branch.startswith(f"{name[1:]}_") for branch in wanted):
+            wanted.add(min(branch for branch in available if branch.startswith(f"{name[1:]}_")))
     return wanted - counters(wanted)
 
 

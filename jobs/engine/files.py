@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, PositiveInt
 
 from ...core.errors import InputError
-from ...core.formats import VERSIONS
 from ...core.settings import Settings
+from .skim_records import SkimRecord
 
-SKIM_KEY = "demitasse"
 Fault = Literal["missing", "truncated", "corrupt", "treeless", "unreachable", "changed"]
 
 
@@ -42,6 +41,8 @@ class Source:
     """Pairs of (our name, the file's name) for branches."""
     content: bytes | None = field(default=None, repr=False, compare=False)
     """The file itself, for a skim that sits on the driver's disk."""
+    steps_end: int | None = field(default=None, compare=False)
+    """The entry at which a fileset's `steps` end."""
 
     @property
     def name(self) -> str:
@@ -67,38 +68,31 @@ class UnreadableError(InputError):
         self.lost = lost
 
 
-class WeightSum(BaseModel, frozen=True):
-    count: int
-    weights: float
-
-
-class SkimNote(BaseModel, frozen=True):
-    """What a skim says about the events that it was made from. Data carry no sums."""
-
-    format_version: int = VERSIONS["skim"]
-    blinded: bool = False
-    events: WeightSum | None = None
-    """Over every event of the original files."""
-    runs: WeightSum | None = None
-    """From their `Runs` trees."""
-    chosen: float | None = None
-    """The sum that the skimming job settled on."""
-    selection: Mapping[str, str] = {}
-    """A digest of each setting that shaped the skim."""
-
-
 class Facts(BaseModel, frozen=True):
     """What opening a file showed."""
 
     stamp: str
     """Size and time of last change."""
     uuid: str
+    content: str = ""
+    """A digest of bytes from all over the file. Files that differ may share a UUID."""
     entries: int
     branches: str
     """A digest of the branch names. Thousands of files share a few lists."""
     runs: Mapping[str, float] = {}
     """The `genEvent*` branches of `Runs`, summed."""
-    skim: SkimNote | None = None
+    run_rows: tuple[str, ...] = ()
+    """A digest of each row of those."""
+    blocks: tuple[int, ...] = ()
+    """The lowest of the (run, block) pairs in `LuminosityBlocks`, each as one number."""
+    skims: tuple[SkimRecord, ...] = ()
+    """Of a skim: one record, or one for each history where skims were merged."""
+    markers: tuple[int, ...] | None = None
+    """Of a skim that lost its records in a conversion: the values of its history branch, if it has that."""
+
+    @property
+    def is_skim(self) -> bool:
+        return bool(self.skims) or self.markers is not None
 
 
 @dataclass(frozen=True)
@@ -109,4 +103,4 @@ class EventFile:
     @property
     def identity(self) -> str:
         """Changes whenever the file's events may have."""
-        return hashlib.sha256(f"{self.facts.uuid} {self.facts.stamp} {self.source.tree}".encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{self.facts.content} {self.facts.stamp} {self.source.tree}".encode()).hexdigest()[:16]

@@ -1,7 +1,6 @@
 """Reading on a worker: files kept open, retries, and replicas in turn."""
 
 import gc
-import hashlib
 import struct
 import threading
 import time
@@ -14,10 +13,9 @@ from typing import TypeVar
 import fsspec
 
 from ...core.errors import DemitasseError
-from ...core.formats import require_readable
+from .facts import facts_of
 from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError, is_remote
 from .tables import Branches, Table, open_table
-from .weight_sums import note_after_merging
 
 T = TypeVar("T")
 _COLLECT_BRANCHES = 5000
@@ -50,13 +48,7 @@ def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts
         if known and known.stamp == current:
             return None
         table = _table(source, url, current, reading)
-        names, runs, note = sorted(table.paths), table.runs(), table.skim_note()
-        if note:
-            require_readable("skim", note.format_version, url)
-            note = note_after_merging(note, runs, url)
-        digest = hashlib.sha256(" ".join(names).encode()).hexdigest()[:16]
-        facts = Facts(stamp=current, uuid=table.uuid, entries=table.entries, branches=digest, runs=runs, skim=note)
-        return facts, names
+        return facts_of(table, url, current), sorted(table.paths)
 
     try:
         return _with_retries(source, reading, look)
@@ -76,7 +68,7 @@ def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: 
                 raise UnreadableError(Lost(file=url, fault="changed", detail="it is not the file that was planned"))
             stream = table.chunks(names, position, stop, reading.chunk_size)
         chunk = next(stream)
-        if len({len(array) for array in chunk.values()}) != 1 or (position < stop and not chunk_length(chunk)):
+        if len({len(array) for array in chunk.values()}) > 1 or (position < stop and not chunk_length(chunk)):
             raise ValueError(f"its branches end at different entries, after {position}")
         streams.clear()
         streams[url] = stream
@@ -93,7 +85,7 @@ def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: 
 
 
 def chunk_length(chunk: Branches) -> int:
-    return len(next(iter(chunk.values())))
+    return len(next(iter(chunk.values()), ()))
 
 
 def close_files() -> None:

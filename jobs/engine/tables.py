@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import queue
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -12,9 +13,13 @@ import fsspec
 import numpy as np
 import uproot
 
-from .files import SKIM_KEY, Fault, Lost, SkimNote, Source, UnreadableError, is_remote
+from ...core.arrays import Columns
+from . import checksum
+from .files import Fault, Lost, Source, UnreadableError, is_remote
+from .skim_records import NOTE, RECORDS
 
 Branches = dict[str, ak.Array]
+_SAMPLES, _SAMPLE_BYTES = 12, 2048
 CHUNK_BYTES = 32_000_000
 """A processor's temporary arrays take about ten times what it is given."""
 
@@ -22,20 +27,32 @@ CHUNK_BYTES = 32_000_000
 class Table(ABC):
     uuid: str
     entries: int
+    has_checksum = False
     paths: dict[str, tuple[str, ...]]
     """For each branch name, where it is: `("Jet_pt",)`, or `("Jet", "pt")` in a file with nested records."""
 
     def __init__(self) -> None:
         self.resources = ExitStack()
 
-    def runs(self) -> dict[str, float]:
+    def content(self) -> str:
+        """A digest that copies of the file share, and no other file does."""
+        return self.uuid
+
+    def side_tree(self, tree: str, prefixes: tuple[str, ...]) -> Columns:
+        """The branches with these prefixes of a small tree beside the events, if the file has it."""
         return {}
 
-    def skim_note(self) -> SkimNote | None:
-        return None
+    def skim_texts(self) -> tuple[list[str], list[str]]:
+        """A skim's notes, and its records."""
+        return [], []
+
+    def verify(self) -> None:
+        """Raise if the file has a checksum that does not fit."""
+        return
 
     def chunks(self, names: Sequence[str], start: int, stop: int, size: int) -> Iterator[Branches]:
         """The branches that the file has, for entries `start` to `stop`. An empty range gives one empty chunk."""
+        self.verify()
         paths = {name: self.paths[name] for name in names if name in self.paths}
         wanted = sorted(set(paths.values()))
         size = max(1, min(size, int(CHUNK_BYTES * self.entries / max(self._bytes(wanted), 1))))
@@ -62,15 +79,29 @@ class _RootTable(Table):
         self._directory, self._events = directory, events
         self.uuid, self.entries = str(directory.file.uuid), int(events.num_entries)
 
-    def runs(self) -> dict[str, float]:
-        if "Runs" not in self._directory:
-            return {}
-        runs = self._directory["Runs"]
-        names = [name for name in runs.keys(recursive=False) if name.startswith("genEvent")]
-        return {name: float(np.sum(runs[name].array(library="np"), dtype=np.float64)) for name in names}
+    def content(self) -> str:
+        file = self._directory.file
+        chunks = file.source.chunks(_spread(file.fEND), notifications=queue.Queue())
+        return hashlib.sha256(b"".join(bytes(chunk.raw_data) for chunk in chunks)).hexdigest()[:24]
 
-    def skim_note(self) -> SkimNote | None:
-        return SkimNote.model_validate_json(str(self._directory[SKIM_KEY])) if SKIM_KEY in self._directory else None
+    def side_tree(self, tree: str, prefixes: tuple[str, ...]) -> Columns:
+        if tree not in self._directory:
+            return {}
+        side = self._directory[tree]
+        return {
+            name: side[name].array(library="np") for name in side.keys(recursive=False) if name.startswith(prefixes)
+        }
+
+    def skim_texts(self) -> tuple[list[str], list[str]]:
+        cycles = self._directory.keys(filter_name=NOTE, recursive=False)
+        notes = [str(self._directory[cycle]) for cycle in cycles]
+        return notes, [str(text) for text in self.side_tree(RECORDS, ("text",)).get("text", ())]
+
+    def verify(self) -> None:
+        if self.has_checksum:
+            file = self._directory.file
+            checksum.verify(bytes(file.source.chunk(0, file.fEND + checksum.LENGTH).raw_data))
+            self.has_checksum = False
 
 
 class _Tree(_RootTable):
@@ -122,10 +153,11 @@ class _Parquet(Table):
 
         super().__init__()
         self._file = pyarrow.parquet.ParquetFile(file)
-        # Parquet has no UUID. Its footer and first pages stand in for one.
-        file.seek(0)
+        # Parquet has no UUID. Its footer and some of its pages stand in for one.
         sample = io.BytesIO()
-        sample.write(file.read(2**16))
+        for start, stop in _spread(file.seek(0, io.SEEK_END)):
+            file.seek(start)
+            sample.write(file.read(stop - start))
         self._file.metadata.write_metadata_file(sample)
         self.uuid, self.entries = hashlib.sha256(sample.getvalue()).hexdigest(), self._file.metadata.num_rows
         self._columns = {
@@ -160,6 +192,13 @@ class _Parquet(Table):
         return 4.0 * sum(group.column(self._columns[path][0]).num_values for group in self._groups for path in paths)
 
 
+def _spread(size: int) -> list[tuple[int, int]]:
+    """Byte ranges from the start of a file to its end."""
+    length = min(_SAMPLE_BYTES, size)
+    starts = np.unique(np.linspace(0, size - length, _SAMPLES).astype(np.int64)).tolist()
+    return [(start, start + length) for start in starts]
+
+
 def open_table(source: Source, url: str, timeout: float) -> Table:
     """Open one replica of `source`."""
 
@@ -185,6 +224,7 @@ def open_table(source: Source, url: str, timeout: float) -> Table:
                 held = ", ".join(directory.keys(cycle=False)[:10]) or "nothing"
                 raise unreadable("treeless", f"it has no tree `{source.tree}`, only {held}. Set `tree` if one is right")
             table = kind(directory, directory[source.tree])
+            table.has_checksum = size == expected + checksum.LENGTH
         table.paths |= {ours: table.paths[theirs] for ours, theirs in source.aliases if theirs in table.paths}
         table.resources = resources.pop_all()
         return table

@@ -4,17 +4,25 @@ import io
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import hist
+import numpy as np
 import uhi.io.zip
 from pydantic import BaseModel
 
 from ...core.histograms import Histograms
-from .files import Lost
+from ...processors.intake import FINITE
+from ...processors.repeats import EventSample
+from .files import EventFile, Lost
+from .skim_records import Sums
+
+Key = TypeVar("Key")
 
 
-class SkimPart(BaseModel, frozen=True):
+class FilePart(BaseModel, frozen=True):
+    """One file of a skim or an export."""
+
     name: str
     origin: str
     """The identity of the file that it came from."""
@@ -22,57 +30,86 @@ class SkimPart(BaseModel, frozen=True):
     entries: int
 
 
-class Counts(BaseModel):
+class Totals(BaseModel):
     files: set[str] = set()
     """The identities of the files that are in the totals, whole."""
     events: int = 0
     selected: int = 0
-    sum_of_weights: float | None = 0.0
+    sums: Sums | None = None
+    """Of simulation."""
+    weight_octaves: dict[int, int] = {}
+    """How many generator weights lie below each power of two, and above the one before."""
+    heaviest: tuple[float, str] = (0.0, "")
+    """The largest generator weight, and where it is."""
     cutflow: dict[str, int] = {}
-    parts: list[SkimPart] = []
+    non_finite: dict[str, int] = {}
+    """Events that were dropped, by the branch that had a NaN or an infinity."""
+    names: set[str] = set()
+    """The columns that the events had."""
+    parts: list[FilePart] = []
+
+    @property
+    def sum_of_weights(self) -> float | None:
+        return self.sums.total if self.sums else None
+
+    @property
+    def dropped(self) -> tuple[int, int]:
+        """Events with a NaN or an infinity, and the events that they were among."""
+        rows = list(self.cutflow)
+        if FINITE not in rows:
+            return 0, 0
+        judged = self.cutflow[rows[rows.index(FINITE) - 1]]
+        return judged - self.cutflow[FINITE], judged
 
 
 @dataclass
 class Tally:
-    counts: Counts = field(default_factory=Counts)
+    totals: Totals = field(default_factory=Totals)
     histograms: Histograms = field(default_factory=dict)
+    sample: EventSample = field(default_factory=EventSample)
     lost: dict[str, Lost] = field(default_factory=dict)
     """By file identity. Not saved, so that the next run tries them again."""
-    skims: dict[str, bytes] = field(default_factory=dict)
-    """Skim files on their way to the driver."""
+    written: dict[str, bytes] = field(default_factory=dict)
+    """Parts of a skim or an export on their way to the driver."""
 
     @classmethod
-    def of_chunk(cls, output: dict[str, Any]) -> Self:
-        counts = Counts(events=output["events"], selected=output["selected"], cutflow=output["cutflow"])
-        return cls(counts, output.get("histograms", {}))
+    def of_chunk(cls, output: dict[str, Any], file: EventFile) -> Self:
+        kept = ("events", "selected", "cutflow", "non_finite", "weight_octaves", "names")
+        totals = Totals(**{name: output[name] for name in kept if name in output})
+        for weight, event in output.get("heaviest", ()):
+            totals.heaviest = weight, f"the event {event} of {file.source.name}"
+        return cls(totals, output.get("histograms", {}), output["sample"].from_file(int(file.identity, 16)))
 
     def add(self, other: "Tally") -> None:
         """`other` is left as it is: Dask may hand it to a retry."""
-        mine, theirs = self.counts, other.counts
+        mine, theirs = self.totals, other.totals
         mine.files |= theirs.files
+        mine.names |= theirs.names
         mine.events += theirs.events
         mine.selected += theirs.selected
         mine.parts += theirs.parts
-        if mine.sum_of_weights is None or theirs.sum_of_weights is None:
-            mine.sum_of_weights = None
-        else:
-            mine.sum_of_weights += theirs.sum_of_weights
-        for name, count in theirs.cutflow.items():
-            mine.cutflow[name] = mine.cutflow.get(name, 0) + count
+        mine.sums = mine.sums + theirs.sums if mine.sums and theirs.sums else mine.sums or theirs.sums
+        mine.heaviest = max(mine.heaviest, theirs.heaviest)
+        _add_counts(mine.cutflow, theirs.cutflow)
+        _add_counts(mine.non_finite, theirs.non_finite)
+        _add_counts(mine.weight_octaves, theirs.weight_octaves)
         for name, histogram in other.histograms.items():
             if name in self.histograms:
                 self.histograms[name] += histogram
             else:
                 self.histograms[name] = histogram.copy()
+        self.sample += other.sample
         self.lost |= other.lost
-        self.skims |= other.skims
+        self.written |= other.written
 
     def to_bytes(self, key: str) -> bytes:
-        """A UHI zip file, with the counts beside the histograms."""
+        """A UHI zip file, with the totals beside the histograms."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             archive.writestr("key", key)
-            archive.writestr("counts", self.counts.model_dump_json())
+            archive.writestr("totals", self.totals.model_dump_json())
+            with archive.open("sample", "w") as member:
+                np.save(member, self.sample.rows)
             for name, histogram in self.histograms.items():
                 uhi.io.zip.write(archive, name, histogram)
         return buffer.getvalue()
@@ -86,6 +123,12 @@ class Tally:
                     return cls()
                 names = [name.removesuffix(".json") for name in archive.namelist() if name.endswith(".json")]
                 histograms = {name: hist.Hist(uhi.io.zip.read(archive, name)) for name in names}
-                return cls(Counts.model_validate_json(archive.read("counts")), histograms)
+                sample = EventSample(np.load(io.BytesIO(archive.read("sample"))))
+                return cls(Totals.model_validate_json(archive.read("totals")), histograms, sample)
         except (FileNotFoundError, zipfile.BadZipFile):
             return cls()
+
+
+def _add_counts(counts: dict[Key, int], more: dict[Key, int]) -> None:
+    for key, count in more.items():
+        counts[key] = counts.get(key, 0) + count

@@ -2,26 +2,33 @@
 
 import ctypes
 import gc
+import io
 import pickle
 import platform
+import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
+import awkward as ak
+import cloudpickle
+import numpy as np
 from coffea.processor import ProcessorABC
 
 from ...core.arrays import Columns
 from ...core.compiled import kernel
 from ...core.errors import ClusterError, DemitasseError
-from ...processors import chain  # noqa: F401  Every task needs it, so it loads when the worker starts.
+from ...processors import outputs as _preloaded  # noqa: F401  Every task needs it, so it loads when the worker starts.
+from ..job_file.user_code import is_users
 from ..keys import worker_code
 from .events import nanoevents
-from .files import EventFile, Reading, UnreadableError, WeightSum
-from .reading import read
-from .skims import PART_BYTES, SkimTarget
-from .tally import Counts, Tally
-from .weight_sums import SumRule
+from .files import EventFile, Reading, UnreadableError
+from .reading import chunk_length, read
+from .skim_records import WeightSum
+from .tally import Tally, Totals
+from .weight_sums import Measured, SumRule
+from .writers import PART_BYTES, ExportWriter, Gathered, SkimWriter
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,12 @@ class Work:
     dataset: str
     processor: ProcessorABC
     branches: tuple[str, ...]
-    reading: Reading
+    reading: Reading = field(compare=False)
+    flags: tuple[str, ...] = ()
+    """Those of `branches` that are false in a file that lacks them."""
     sum_rule: SumRule | None = None
     """None for data."""
-    skim: SkimTarget | None = None
+    writer: SkimWriter | ExportWriter | None = None
 
 
 @dataclass(frozen=True)
@@ -67,37 +76,46 @@ def prepare_process() -> None:
 
 def tally_segment(pickled: bytes, segment: Segment) -> Tally:
     work, file = _unpickled(pickled), segment.file
-    total = Tally(Counts(files={file.identity}))
+    total = Tally(Totals(files={file.identity}))
     start = position = segment.start
-    generated, weights, held = 0, 0.0, 0
-    survivors: list[dict[str, Any]] = []
+    outputs: list[dict[str, Any]] = []
+
+    def conclude() -> None:
+        """Account for the entries since `start`, and write their survivors."""
+        sums = work.sum_rule.sums(file.facts, start, position, _measured(outputs)) if work.sum_rule else None
+        total.add(Tally(Totals(sums=sums)))
+        if work.writer:
+            survivors = [arrays for output in outputs for arrays in output["arrays"]]
+            total.add(work.writer.write(Gathered(file, start, position, survivors, sums)))
+
     try:
+        held = 0
         for output in _outputs(work, segment):
-            total.add(Tally.of_chunk(output))
+            total.add(Tally.of_chunk(output, file))
+            outputs.append(output | {"histograms": None})
             position += output["events"]
-            generated += output["generated"]
-            weights += output["sum_of_weights"]
-            for arrays in output.get("arrays", ()):
-                survivors.append(arrays)
-                held += sum(array.nbytes for array in arrays.values())
-            if position < segment.stop and held < PART_BYTES:
-                continue
-            measured = WeightSum(count=generated, weights=weights)
-            sums = work.sum_rule.sums(file.facts, start, position, measured) if work.sum_rule else None
-            total.add(Tally(Counts(sum_of_weights=sums.chosen if sums else None)))
-            if work.skim:
-                total.add(work.skim.write(file, start, survivors, sums))
-            start, generated, weights, held, survivors = position, 0, 0.0, 0, []
+            held += sum(array.nbytes for arrays in output.get("arrays", ()) for array in arrays.values())
+            if position < segment.stop and held >= PART_BYTES:
+                conclude()
+                start, held, outputs = position, 0, []
+        conclude()
     except UnreadableError as error:
         return Tally(lost={file.identity: error.lost.model_copy(update={"events": file.facts.entries})})
     return total
+
+
+def _measured(outputs: list[dict[str, Any]]) -> Measured:
+    def added(count: str, weights: str) -> WeightSum:
+        return WeightSum(count=sum(each[count] for each in outputs), weights=sum(each[weights] for each in outputs))
+
+    return Measured(added("generated", "sum_of_weights"), added("too_heavy", "too_heavy_weights"))
 
 
 def merge(*tallies: Tally) -> Tally:
     """Add up all segments of some files. A file that lost a segment is left out whole."""
     total = Tally(lost={identity: lost for tally in tallies for identity, lost in tally.lost.items()})
     for tally in tallies:
-        if not tally.counts.files & total.lost.keys():
+        if not tally.totals.files & total.lost.keys():
             total.add(tally)
     return total
 
@@ -106,9 +124,38 @@ def extract_segment(pickled: bytes, segment: Segment) -> list[Columns]:
     return [arrays for output in _outputs(_unpickled(pickled), segment) for arrays in output["arrays"]]
 
 
+def try_segment(given: Work | bytes, segment: Segment) -> tuple[str, Totals]:
+    """Process some events as a trial, and return their dataset and totals."""
+    work, total = _unpickled(given) if isinstance(given, bytes) else given, Tally()
+    for output in _outputs(work, segment):
+        total.add(Tally.of_chunk(output, segment.file))
+    return work.dataset, total.totals
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # functools pickles a cached function by its name, and workers do not have the user's modules.
+        if isinstance(value, type(prepare_process)) and is_users(value.__wrapped__):
+            return _cached, (value.__wrapped__, value.cache_parameters()["maxsize"])
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, size: int | None) -> Any:
+    return lru_cache(size)(function)
+
+
+def to_bytes(work: Work) -> bytes:
+    """No two passes have the same bytes, so that a worker never keeps what a user's code has cached in an earlier
+    one."""
+    buffer = io.BytesIO()
+    buffer.write(f"{worker_code()} {uuid.uuid4().hex} ".encode())
+    _Pickler(buffer).dump(work)
+    return buffer.getvalue()
+
+
 @lru_cache(maxsize=4)
 def _unpickled(pickled: bytes) -> Work:
-    code, _, content = pickled.partition(b" ")
+    code, _, content = pickled.split(b" ", 2)
     if code.decode() != worker_code():
         raise ClusterError(f"The worker on {platform.node()} has other demitasse source. Give it this environment.")
     prepare_process()
@@ -119,6 +166,9 @@ def _unpickled(pickled: bytes) -> Work:
 def _outputs(work: Work, segment: Segment) -> Iterator[dict[str, Any]]:
     name, position = segment.file.source.name, segment.start
     for chunk in read(segment.file, work.branches, segment.start, segment.stop, work.reading):
+        chunk |= {flag: ak.Array(np.zeros(chunk_length(chunk), bool)) for flag in work.flags if flag not in chunk}
+        if not segment.file.facts.entries and not chunk.keys() >= set(work.branches):
+            return  # CMSSW gives a file without events no branches for objects.
         where = f"dataset {work.dataset}, file {name}, from entry {position}"
         try:
             events = nanoevents(chunk, {"dataset": work.dataset, "filename": name, "entrystart": position})

@@ -1,22 +1,25 @@
 """The sum of generator weights that normalises simulation, carried whole through any number of skims."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Literal
 
-from ...core.errors import InputError, JobError
-from .files import EventFile, Facts, SkimNote, WeightSum
+from ...core.errors import InputError
+from .files import Facts
+from .skim_records import SkimRecord, Sums, WeightSum
+
+SUMMED_IN_RUNS = "genWeight"
 
 
 @dataclass(frozen=True)
-class Sums:
-    """For a range of one file's entries."""
+class Measured:
+    """Over some entries of a file, within the dataset's subset."""
 
-    events: WeightSum
-    runs: WeightSum | None
-    chosen: float | None
-    """None where the file cannot say which of the two is right, and the job does not."""
+    kept: WeightSum
+    too_heavy: WeightSum
+    """The events that `max_weight` dropped."""
 
 
 @dataclass(frozen=True)
@@ -26,82 +29,104 @@ class SumRule:
     setting: Literal["runs", "events"] | None = None
     per_entry: float | None = None
     """A sum given as a number, spread over the dataset's entries."""
-    subset_branch: str | None = None
+    subset: tuple[str, float] | None = None
+    weight: str | None = SUMMED_IN_RUNS
+    """What the files call the generator weight."""
+    trusts_runs: bool = True
+    """False where files repeat the rows of `Runs`, as the parts of a split file do."""
 
-    def sums(self, facts: Facts, start: int, stop: int, measured: WeightSum) -> Sums:
-        """`measured` is over the entries themselves. What describes the whole file is shared out by entries."""
-        first, last = (start / facts.entries, stop / facts.entries) if facts.entries else (0.0, 1.0)
+    def sums(self, facts: Facts, start: int, stop: int, measured: Measured) -> Sums:
+        """For the entries from `start` to `stop`. What describes the whole file is shared out by entries."""
+        first, last = fractions(facts, start, stop)
+        if facts.skims:
+            self._refuse_unrecorded_subsets(facts, measured.kept.count + measured.too_heavy.count < stop - start)
+            sums = self._of_skim(facts).share(first, last)
+        else:
+            sums = Sums(runs=self._runs(facts), complete=is_complete(facts)).share(first, last)
 
-        def share(whole: WeightSum) -> WeightSum:
-            count = round(whole.count * last) - round(whole.count * first)
-            return WeightSum(count=count, weights=whole.weights * (last - first))
+        def less_too_heavy(whole: WeightSum | None) -> WeightSum | None:
+            heavy = measured.too_heavy
+            return whole and WeightSum(count=whole.count - heavy.count, weights=whole.weights - heavy.weights)
 
-        note, whole_runs = facts.skim, self._runs(facts)
-        events = share(note.events) if note and note.events else measured
-        runs = share(whole_runs) if whole_runs else None
-        chosen: float | None = None
+        events = less_too_heavy(sums.events) if facts.skims else measured.kept
+        runs, too_heavy = less_too_heavy(sums.runs), sums.too_heavy + measured.too_heavy.weights
         if self.per_entry is not None:
-            chosen = self.per_entry * (stop - start)
-        elif self.setting == "runs":
-            chosen = runs.weights if runs else None
-        elif self.setting is None and note and note.chosen is not None:
-            chosen = note.chosen * (last - first)
-        elif self.setting == "events" or (not note and runs_count(facts) in (None, facts.entries)):
-            chosen = events.weights
-        return Sums(events, runs, chosen)
+            chosen: float | None = self.per_entry * (stop - start) - too_heavy
+        elif self.setting:
+            named = runs if self.setting == "runs" else events
+            chosen = named.weights if named else None
+        else:
+            chosen = None if sums.chosen is None else sums.chosen - measured.too_heavy.weights
+        complete = sums.complete and self.setting is None
+        return Sums(events=events, runs=runs, chosen=chosen, complete=complete, too_heavy=too_heavy)
 
-    def require_settled(self, dataset: str, file: EventFile) -> None:
-        """Refuse a file whose sum of weights would be a guess."""
-        facts, key, name = file.facts, f"datasets.{dataset}.sum_of_weights", file.source.name
-        if facts.skim and facts.skim.events is None:
-            raise JobError(f"datasets.{dataset}.kind: {name} was skimmed as data, so it has no sum of weights.")
-        if len(_models(facts)) > 1 and self.subset_branch is None:
-            raise JobError(
-                f"datasets.{dataset}.subset: {name} mixes the signal points {', '.join(_models(facts)[:5])}. "
-                f"Pick one, as in `subset: {{branch: GenModel_{_models(facts)[0]}}}`."
+    def is_settled(self, facts: Facts) -> bool:
+        nothing = WeightSum(count=0, weights=0)
+        everything = WeightSum(count=facts.entries, weights=0)
+        return self.sums(facts, 0, facts.entries, Measured(everything, nothing)).total is not None
+
+    def _of_skim(self, facts: Facts) -> Sums:
+        records = records_of(facts, self.subset)
+        if any(record.sums is None or record.history.generator_weight != self.weight for record in records):
+            return Sums()
+        if any(record.history.checked and record.history.subset != self.subset for record in records):
+            return Sums()  # The sum is that of all subsets together.
+        sums: Sums = reduce(add, (record.sums for record in records if record.sums))
+        if was_cut(facts) and sums.total is not None:
+            # Another tool has dropped events since. The sum still holds if that was a selection, and not a split.
+            count = sums.events.count if sums.events else 0
+            return Sums(runs=WeightSum(count=count, weights=sums.total), too_heavy=sums.too_heavy)
+        return sums
+
+    def _refuse_unrecorded_subsets(self, facts: Facts, has_other_events: bool) -> None:
+        if self.subset and has_other_events and facts.skims[0].format_version == 1:
+            raise InputError(
+                "This skim of format 1 has events outside the dataset's subset, and does not say which subset its sum "
+                "of weights is for. Give each subset a dataset with its own folder of skims."
             )
-        if self.sums(facts, 0, facts.entries, WeightSum(count=0, weights=0)).chosen is not None:
-            return
-        if self.setting == "runs":
-            lacks = f"a sum for the subset {self.subset_branch}" if runs_count(facts) else "genEventSumw"
-            raise JobError(f"{key}: {name} has no `Runs` tree with {lacks}. Give `events` or a number.")
-        if facts.skim:
-            raise JobError(
-                f"{key}: {name} was skimmed from files whose `Runs` count differs from their entries. "
-                "Give `runs`, `events` or a number, as you would for those files."
-            )
-        raise JobError(
-            f"{key}: {name} has {facts.entries} events, but its `Runs` tree counts {runs_count(facts)}. "
-            "If it is a skim, set `sum_of_weights: runs`. If it is a cut-off copy, set `sum_of_weights: events`. "
-            "Or give the sum as a number."
-        )
 
     def _runs(self, facts: Facts) -> WeightSum | None:
-        if facts.skim:
-            return facts.skim.runs
-        if self.subset_branch is None:
-            suffixes = ["", "_", *(f"_{model}" for model in _models(facts)[:1] if len(_models(facts)) == 1)]
+        if not self.trusts_runs or self.weight not in (SUMMED_IN_RUNS, None):
+            return None
+        models = signal_models(facts)
+        if self.subset is None:
+            suffixes = ["", "_", *(f"_{model}" for model in models if len(models) == 1)]
+        elif self.subset[0].startswith("GenModel_") and self.subset[1] == 1:
+            suffixes = ["_" + self.subset[0].removeprefix("GenModel_")]
+            if models and suffixes[0][1:] not in models:
+                return WeightSum(count=0, weights=0)  # A file of a scan knows only the points that it holds.
         else:
-            suffixes = ["_" + self.subset_branch.removeprefix("GenModel_")]
+            return None
         for suffix in suffixes:
-            if math.isfinite(weights := facts.runs.get(f"genEventSumw{suffix}", math.nan)):
-                return WeightSum(count=round(facts.runs.get(f"genEventCount{suffix}", 0)), weights=weights)
+            count = facts.runs.get(f"genEventCount{suffix}")
+            weights = facts.runs.get(f"genEventSumw{suffix}") if self.weight else count
+            if weights is not None and math.isfinite(weights):
+                return WeightSum(count=round(count or 0), weights=weights)
         return None
 
 
-def note_after_merging(note: SkimNote, runs: Mapping[str, float], file: str) -> SkimNote:
-    """`hadd` adds up the `Runs` trees of skims, but keeps the note of only one."""
-    if note.events is None or "genEventSumw" not in runs:
-        return note
-    total = WeightSum(count=round(runs["genEventCount"]), weights=runs["genEventSumw"])
-    if math.isclose(total.weights, (note.runs or note.events).weights if note.chosen is None else note.chosen):
-        return note
-    if note.chosen is None:
-        raise InputError(f"{file} is merged from skims with no settled sum. Skim them again with `sum_of_weights`.")
-    return note.model_copy(update={"events": total, "runs": total, "chosen": total.weights})
+def fractions(facts: Facts, start: int, stop: int) -> tuple[float, float]:
+    return (start / facts.entries, stop / facts.entries) if facts.entries else (0.0, 1.0)
 
 
-def _models(facts: Facts) -> list[str]:
+def records_of(facts: Facts, subset: tuple[str, float] | None) -> list[SkimRecord]:
+    """A skim's records, without those of other subsets."""
+    return [record for record in facts.skims if record.history.subset in (subset, None)]
+
+
+def was_cut(facts: Facts) -> bool:
+    """Whether a skim has fewer events than it was written with."""
+    return facts.entries < sum(record.entries for record in facts.skims)
+
+
+def is_complete(facts: Facts) -> bool:
+    """Whether an original file has every event that was generated for it. An empty one without `Runs` adds nothing."""
+    if facts.is_skim:
+        return False
+    return runs_count(facts) == facts.entries or (not facts.entries and not facts.runs)
+
+
+def signal_models(facts: Facts) -> list[str]:
     names = (name.removeprefix("genEventSumw_") for name in facts.runs if name.startswith("genEventSumw_"))
     return [name for name in names if name]
 
@@ -109,4 +134,4 @@ def _models(facts: Facts) -> list[str]:
 def runs_count(facts: Facts) -> int | None:
     counts = {name: count for name, count in facts.runs.items() if name.startswith("genEventCount")}
     total = counts.get("genEventCount") or counts.get("genEventCount_") or sum(counts.values())
-    return round(total) if counts else None
+    return round(total) if counts and math.isfinite(total) else None

@@ -4,7 +4,6 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import yaml
@@ -15,7 +14,7 @@ from ...core.names import did_you_mean
 from ..analysis import Analysis
 from ..job import Job
 from .mistakes import describe
-from .user_code import BUILT_IN, import_object
+from .user_code import BUILT_IN, forget_imports, import_object
 
 JobSource = str | Path | Mapping[str, Any]
 """A job file, or its content with paths relative to the working directory."""
@@ -27,10 +26,18 @@ class LoadedJob:
     analysis: Analysis[Any, Any]
     folder: Path
     """Where relative paths start."""
-    user_modules: list[ModuleType]
+
+
+_MOST_VALUES, _MOST_LEVELS = 500_000, 40
 
 
 class _Loader(yaml.SafeLoader):
+    def compose_document(self) -> yaml.Node | None:
+        document = super().compose_document()
+        if document is not None:
+            _expanded_size(document, {}, 0)
+        return document
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         """YAML lets the last of two equal keys win, which would silently drop a dataset or a cut."""
         seen = set()
@@ -40,6 +47,22 @@ class _Loader(yaml.SafeLoader):
                     raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+def _expanded_size(node: yaml.Node, sizes: dict[int, int], level: int) -> int:
+    """A few anchors that refer to one another can stand for billions of values."""
+    if id(node) not in sizes:
+        if level > _MOST_LEVELS:
+            raise RecursionError
+        inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+        children = [part for pair in inner for part in pair] if isinstance(node, yaml.MappingNode) else inner
+        sizes[id(node)] = 1 + sum(_expanded_size(child, sizes, level + 1) for child in children)
+    if sizes[id(node)] > _MOST_VALUES:
+        raise JobError(
+            f"line {node.start_mark.line + 1}: with its anchors written out, this has over {_MOST_VALUES:,} values, "
+            "which is the limit. Long lists of files belong in a .txt file."
+        )
+    return sizes[id(node)]
 
 
 def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int | str:
@@ -62,27 +85,28 @@ def load_job(source: JobSource) -> LoadedJob:
     name = content.get("analysis")
     if not isinstance(name, str):
         raise JobError(f"analysis: is required. Give one of {', '.join(BUILT_IN)}, or `module:object`.")
-    analysis, modules = load_analysis(name, folder)
+    forget_imports()
+    analysis = load_analysis(name, folder)
     try:
         job = analysis.settings.model_validate(content, context={"folder": folder})
     except ValidationError as error:
         raise JobError(describe(error, analysis.settings, content)) from None
-    return LoadedJob(job, analysis, folder, modules)
+    return LoadedJob(job, analysis, folder)
 
 
-def load_analysis(name: str, folder: Path) -> tuple[Analysis[Any, Any], list[ModuleType]]:
+def load_analysis(name: str, folder: Path) -> Analysis[Any, Any]:
     if name not in BUILT_IN and ":" not in name:
         raise JobError(
             f"analysis: `{name}` is not one of {', '.join(BUILT_IN)}, nor `module:object`."
             + did_you_mean(name, BUILT_IN)
         )
-    analysis, modules = import_object(BUILT_IN.get(name, name), folder, "analysis")
+    analysis = import_object(BUILT_IN.get(name, name), folder, "analysis")
     if not isinstance(analysis, Analysis):
         raise JobError(
             f"analysis: `{name}` is a {type(analysis).__name__}, not an Analysis. "
             "For a ReweightedSearch, name what its `analysis()` returns."
         )
-    return analysis, modules
+    return analysis
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -90,6 +114,8 @@ def _read(path: Path) -> Mapping[str, Any]:
         content = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise JobError(f"cannot be read: {error.strerror}.") from error
+    except RecursionError:
+        raise JobError(f"has lists or sections nested more than {_MOST_LEVELS} deep, which is the limit.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise JobError(f"line {line}: {error.problem}. Check the indentation (spaces only) and brackets.") from error

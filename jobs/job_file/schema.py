@@ -28,5 +28,5 @@ class _AsPeopleWrite(GenerateJsonSchema):
 
 
 def job_schema(analysis: str) -> dict[str, Any]:
-    settings = load_analysis(analysis, Path.cwd())[0].settings
+    settings = load_analysis(analysis, Path.cwd()).settings
     return {"$schema": _AsPeopleWrite.schema_dialect, **settings.model_json_schema(schema_generator=_AsPeopleWrite)}

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,12 @@ from ..datasets import Dataset
 from ..engine.files import Source, is_remote
 
 _EVENT_FILES = (".root", ".parquet", ".parq", ".pq")
+_WITH_TREE = re.compile(r"(.*\.root):([\w/]+)")
+_READ_KEYS = {"files", "treename", "object_path", "path", "steps", "num_entries"}
+_WOULD_MATTER = re.compile(
+    "weight|xsec|cross|lumi|cut|select|filter|mask|scale|entry|start|stop|skip|limit|max|step|friend|tree", re.I
+)
+"""Keys of a fileset that describe nothing, but would change the events or their weights."""
 _LISTS = (".txt", ".list", ".lst")
 
 
@@ -42,6 +49,11 @@ def _entry(entry: str, folder: Path, dataset: str, template: Source) -> Iterator
 def _files(entry: str, folder: Path, template: Source) -> Iterator[Source]:
     """`a | b` gives one file's replicas."""
     replicas = tuple(_absolute(replica.strip(), folder) for replica in entry.split("|"))
+    if (named := _WITH_TREE.fullmatch(replicas[0])) and not os.path.exists(replicas[0]):  # noqa: PTH110
+        if template.tree not in ("Events", named[2]):
+            raise JobError(f"{entry} names another tree than the dataset's `tree`, {template.tree}. Remove one.")
+        template = replace(template, tree=named[2])
+        replicas = tuple(replica.removesuffix(f":{named[2]}") for replica in replicas)
     for each in [replicas] if len(replicas) > 1 else [(url,) for url in _matches(replicas[0])]:
         yield replace(template, replicas=each)
 
@@ -61,10 +73,7 @@ def _matches(pattern: str) -> list[str]:
             str(Path(parent, name))
             for parent, _, names in os.walk(pattern, followlinks=True)
             for name in names
-            # CRAB keeps the partial output of failed jobs in `failed`, beside that of their resubmissions.
-            if name.lower().endswith(_EVENT_FILES)
-            and name[0] != "."
-            and "failed" not in Path(parent).relative_to(pattern).parts
+            if name.lower().endswith(_EVENT_FILES) and not _is_passed_over(Path(parent, name).relative_to(pattern))
         ]
     elif Path(pattern).exists() or not glob.has_magic(pattern):
         return [pattern]
@@ -72,9 +81,16 @@ def _matches(pattern: str) -> list[str]:
         # The folders that exist are taken as they are, brackets and all.
         root = next(parent for parent in Path(pattern).parents if parent.is_dir())
         found = [str(root / name) for name in glob.glob(os.path.relpath(pattern, root), root_dir=root, recursive=True)]  # noqa: PTH207
+        if "failed" not in Path(pattern).parts:
+            found = [name for name in found if "failed" not in Path(name).parts]
     if not found:
         raise JobError(f"{pattern} matches no file. Relative paths start from the job file's folder.")
     return sorted(found)
+
+
+def _is_passed_over(path: Path) -> bool:
+    """CRAB keeps the partial output of failed jobs in `failed`, beside that of their resubmissions."""
+    return any(part == "failed" or part.startswith(".") for part in path.parts)
 
 
 def _remote_matches(pattern: str) -> list[str]:
@@ -108,26 +124,63 @@ def _list(path: str, job_folder: Path, template: Source) -> Iterator[Source]:
 
 
 def _fileset(path: str, member: str, dataset: str, template: Source) -> Iterator[Source]:
+    """coffea's form, or the Analysis Grand Challenge's, in which each dataset has variations such as `nominal`."""
     try:
-        datasets: dict[str, Any] = json.loads(_text(path))
-        chosen = member or (next(iter(datasets)) if len(datasets) == 1 else dataset)
-        if chosen not in datasets:
-            raise JobError(
-                f"{path} has no dataset `{chosen}`. Pick one of its {len(datasets)}, as in "
-                f"`{Path(path).name}#{next(iter(datasets))}`.{did_you_mean(chosen, datasets)}"
-            )
-        content = datasets[chosen]
-        files = content["files"] if isinstance(content, dict) else content
-        tree = content.get("treename", template.tree) if isinstance(content, dict) else template.tree
-        trees = {
-            url: spec["object_path"] if isinstance(spec, dict) else spec or tree
-            for url, spec in (files.items() if isinstance(files, dict) else dict.fromkeys(files).items())
-        }
+        content = _member(path, json.loads(_text(path)), member, dataset)
+        content = content if isinstance(content, dict) else {"files": content}
+        _refuse_unused_keys(path, content)
+        files = content["files"]
+        if isinstance(files, dict):
+            specs = [spec if isinstance(spec, dict) else {"object_path": spec} for spec in files.values()]
+            entries = [spec | {"path": url} for url, spec in zip(files, specs, strict=True)]
+        else:
+            listed = [files] if isinstance(files, str) else files
+            entries = [entry if isinstance(entry, dict) else {"path": entry} for entry in listed]
+        sources: list[Source] = []
+        for entry in entries:
+            _refuse_unused_keys(path, entry)
+            tree = entry.get("object_path") or content.get("treename") or template.tree
+            described = replace(template, tree=tree, steps_end=_steps_end(path, entry))
+            sources += _files(entry["path"], Path(path).parent, described)
     except JobError:
         raise
-    except (ValueError, TypeError, KeyError, StopIteration) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, IndexError, StopIteration, RecursionError) as error:
         raise JobError(f"{path} is not a coffea fileset ({error!r}).") from error
-    if not trees:
-        raise JobError(f"{path} lists no file for `{chosen}`.")
-    for url, tree in trees.items():
-        yield from _files(url, Path(path).parent, replace(template, tree=tree))
+    if not sources:
+        raise JobError(f"{path} lists no file for `{member or dataset}`.")
+    yield from sources
+
+
+def _member(path: str, datasets: dict[str, Any], member: str, dataset: str) -> Any:
+    flat = {}
+    for name, content in datasets.items():
+        has_variations = isinstance(content, dict) and "files" not in content
+        flat[name] = content.get("nominal", content) if has_variations else content
+        flat |= {f"{name}/{variation}": each for variation, each in content.items()} if has_variations else {}
+    chosen = member or (next(iter(datasets)) if len(datasets) == 1 else dataset)
+    if chosen not in flat:
+        raise JobError(
+            f"{path} has no dataset `{chosen}`. Pick one of its {len(datasets)}, as in "
+            f"`{Path(path).name}#{next(iter(datasets))}`.{did_you_mean(chosen, flat)}"
+        )
+    return flat[chosen]
+
+
+def _refuse_unused_keys(path: str, section: dict[str, Any]) -> None:
+    for key in section.keys() - _READ_KEYS:
+        if _WOULD_MATTER.search(key):
+            raise JobError(
+                f"{path} has the key `{key}`, which demitasse would not apply. Put it under `metadata` if it only "
+                "describes the files, and otherwise use the dataset's keys in the job file."
+            )
+
+
+def _steps_end(path: str, entry: dict[str, Any]) -> int | None:
+    """Where the file must end. `steps` only chunk a file if they run on from its first entry without a gap."""
+    steps = entry.get("steps")
+    if not steps:
+        return None
+    steps = sorted(steps) if isinstance(steps[0], list) else [steps]
+    if [start for start, _ in steps] != [0, *(stop for _, stop in steps[:-1])]:
+        raise JobError(f"the `steps` of {entry['path']} in {path} leave events out. Files are read whole: remove them.")
+    return int(steps[-1][1])

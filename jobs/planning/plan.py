@@ -1,35 +1,50 @@
 """Everything that can be known, and refused, before an event is read."""
 
-import fnmatch
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError, JobError, ModelError
-from ...core.names import did_you_mean
+from ...core.errors import JobError
 from ...core.settings import Affects
-from ...models.model import Model
-from ...processors.chain import DERIVED, Corrections
-from ..analysis import Analysis, Context, Need, TrainingStep
+from ...processors.columns import EVENT_ID
+from ...processors.corrections.correction import Correction
+from ...processors.corrections.cuts import EventCuts
+from ...processors.guards import Guards
+from ...processors.histograms import Histogram
+from ...processors.onnx_network import OnnxPredictor
+from ..analysis import Analysis, Context, Need, Network
 from ..engine.events import with_coordinates
+from ..engine.skim_records import History
 from ..engine.weight_sums import SumRule
+from ..fingerprint import users_code
 from ..job import Job
 from ..job_file.loading import LoadedJob
-from ..keys import code_digest, digest, shaping
-from .corrections import absent_triggers, correction_needs, corrections_for
+from ..keys import digest
+from .branches import branch_like, further_branches, guards_for, require_branches, require_named_branches
+from .corrections import absent_triggers, corrections_for, event_cuts
 from .dataset_files import DatasetFiles
+from .history import CODE, Wanted, history_after, shows_hidden_events, wanted_of
+from .models import ModelSources, model_sources, require_trainable
+from .networks import Networks, networks_of_job_file
 from .normalisation import luminosity_for, sum_rule
 
 
 @dataclass(frozen=True)
 class DatasetPlan:
     found: DatasetFiles
-    corrections: Corrections
+    cuts: EventCuts
+    corrections: Sequence[Correction]
+    guards: Guards
+    networks: Networks
+    selecting: Sequence[Network]
+    """The networks that have a say in which events are kept."""
+    histograms: Sequence[Histogram]
+    export: tuple[str, ...] | None
     branches: tuple[str, ...]
     """Those that are read."""
     skim_branches: tuple[str, ...]
+    flags: tuple[str, ...]
+    """Those of them that are false in a file that lacks them."""
     sum_rule: SumRule | None
     absent_triggers: Mapping[str, int]
 
@@ -38,9 +53,11 @@ class DatasetPlan:
 class Plan:
     loaded: LoadedJob
     context: Context[Any]
-    """With the models that the job names."""
+    """With the models that the job is given."""
     datasets: Mapping[str, DatasetPlan]
-    steps: Sequence[TrainingStep[Any]]
+    models: ModelSources
+    selecting_code: str | None
+    """A digest of the user's own selection."""
 
     @property
     def job(self) -> Job:
@@ -52,128 +69,187 @@ class Plan:
 
     @property
     def trains(self) -> bool:
-        return self.job.models is None and bool(self.steps)
+        return bool(self.models.to_train)
 
     @property
-    def notices(self) -> list[str]:
-        return list(self.analysis.notices(self.context)) if self.analysis.notices else []
+    def blind(self) -> bool:
+        return self.analysis.blinds and not self.job.unblind
 
-    def key(self, stage: Affects, *parts: Any, blind_to: Sequence[str] = ()) -> str:
-        """Of the job's settings and the code that shape `stage`, and of `parts`."""
-        settings = shaping(self.job, stage, without=("datasets", *blind_to))
-        return digest(settings, code_digest(stage, self.loaded.user_modules), parts)
+    def notices(self) -> list[str]:
+        notices = list(self.analysis.notices(self.context)) if self.analysis.notices else []
+        for name in self.datasets:
+            history = self.history(self.context, name)
+            if not history.checked:
+                notices.append(
+                    f"{name} has skims of format 1, or converted ones, whose history cannot be checked. Their "
+                    f"selection is taken to hold all of this job's events, and their sums to be those of genWeight."
+                )
+            if history.tightened:
+                notices.append(f"{name} is from skims. It is declared tighter in {', '.join(history.tightened)}.")
+            if self.hides_counts(name):
+                notices.append(f"{name} is from unblinded skims, so its numbers of events before blinding are hidden.")
+        return notices
+
+    def wanted(self, context: Context[Any], name: str) -> Wanted:
+        job, planned = self.job, self.datasets[name]
+        regions = self.analysis.regions(context, name).columns if self.analysis.regions else ()
+        digests = {CODE: digest(self.selecting_code or job.analysis, regions)}
+        for model in self.selecting_models(name):
+            if model in context.models:
+                digests[f"models.{model}"] = context.models[model].sha256
+        for network in planned.selecting:
+            if isinstance(predictor := network.predict, OnnxPredictor):
+                described = (predictor.feeds, predictor.values, predictor.scales, predictor.flags, predictor.padding)
+                digests[f"networks.{predictor.name}"] = digest(described)
+        variations: dict[str, str] = {}
+        for step in (step for step in planned.corrections if step.gives != "weight"):
+            code = users_code(step.function, self.loaded.folder)
+            recipe = getattr(step.function, "recipe", lambda nuisance: None)
+            variations |= {nuisance: digest(code, recipe(nuisance)) for nuisance in step.nuisances}
+            if not step.only_varies and (code or recipe(None)):
+                digests[f"corrections.{step.name}"] = digest(code, recipe(None))
+        return wanted_of(job, name, digests, variations, blind=self.blind)
+
+    def selecting_models(self, name: str) -> list[str]:
+        of_networks = {network.model for network in self.datasets[name].selecting if network.source}
+        return sorted(of_networks | self.models.before_selection)
+
+    def history(self, context: Context[Any], name: str) -> History:
+        """That of a skim of the dataset. Input skims that do not serve the job are refused."""
+        pending = [f"models.{model}" for model in self.selecting_models(name) if model not in context.models]
+        return history_after(self.job, name, self.wanted(context, name), self.datasets[name].found.files, pending)
+
+    def hides_counts(self, name: str) -> bool:
+        return self.blind and self.job.datasets[name].is_data and shows_hidden_events(self.datasets[name].found.files)
 
 
 def make_plan(loaded: LoadedJob, files: Mapping[str, DatasetFiles], *, until: Affects) -> Plan:
     job, analysis = loaded.job, loaded.analysis
-    context = Context(job, {name: found.common_branches for name, found in files.items()})
-    corrections = {name: corrections_for(job, name) for name in files}
-    # A missing branch is the likeliest reason for whatever else is wrong, so it is named first.
-    if job.models is None:
-        for name in files:
-            _require_branches(name, analysis.needs(context, name), files[name])
-    steps = analysis.training(context)
-    if job.models is not None:
-        context = replace(context, models={step.model: _named_model(loaded, step) for step in steps})
-    absent = absent_triggers(corrections, files)
+    context = Context(job, {name: found.common_branches for name, found in files.items()}, folder=loaded.folder)
+    for name, found in files.items():
+        require_named_branches(job, name, found)
+    of_job_file = networks_of_job_file(job)
+    try:
+        declared = [network for name in files for network in (*analysis.networks(context, name), *of_job_file[name])]
+        models = model_sources(loaded, analysis.training(context), declared)
+    except JobError:
+        # A missing branch is the likeliest reason for whatever else is wrong, so it is named first.
+        for name, found in files.items():
+            given = {output for network in of_job_file[name] for output in network.outputs}
+            require_branches(name, analysis.needs(context, name), found, given)
+        raise
+    context = replace(context, models=models.given)
+    cuts = {name: event_cuts(job, name) for name in files}
+    absent = absent_triggers(cuts, files)
+    code = users_code(analysis.selection, loaded.folder)
     datasets = {
-        name: _dataset_plan(loaded, context, name, files[name], corrections[name], absent[name]) for name in files
+        name: _Planner(loaded, context, name, files[name]).plan(cuts[name], of_job_file[name], absent[name], bool(code))
+        for name in files
     }
-    plan = Plan(loaded, context, datasets, steps)
-    if plan.trains:
-        _require_trainable([step for step in steps if step.selection or until > Affects.SKIM])
+    plan = Plan(loaded, context, datasets, models, code)
+    require_trainable([step for step in models.to_train if step.selection or until > Affects.SKIM])
+    _refuse_training_on_own_skims(plan)
     for name in files:
-        if not (plan.trains and any(step.selection for step in steps)):
+        plan.history(context, name)
+        if not any(step.selection for step in models.to_train):
             analysis.selection(context, name)
         if not plan.trains:
             analysis.fill(context, name)
     return plan
 
 
-def _dataset_plan(
-    loaded: LoadedJob,
-    context: Context[Any],
-    name: str,
-    found: DatasetFiles,
-    corrections: Corrections,
-    absent: Mapping[str, int],
-) -> DatasetPlan:
-    job, dataset = loaded.job, loaded.job.datasets[name]
-    needs = [*loaded.analysis.needs(context, name), *correction_needs(corrections)]
-    _require_branches(name, needs, found)
-    needed = {branch for need in needs for branch in need.branches}
-    triggers = {*corrections.cuts.triggers, *corrections.cuts.veto_triggers} & found.any_branches
-    read = with_coordinates(needed, found.common_branches) | triggers
-    for file in found.files:
-        if job.unblind and file.facts.skim and file.facts.skim.blinded:
-            raise InputError(
-                f"{file.source.name} is a blind skim: its signal-region data are gone. "
-                "To unblind, run on the original files."
-            )
-    rule = None if dataset.is_data else sum_rule(job, name, found)
-    if dataset.cross_section_pb:
-        luminosity_for(job, name)
-    if not dataset.is_data:
-        job.normalisation_uncertainties(dataset.year)
-    kept = read | with_coordinates(_further_branches(job, context, found), found.any_branches)
-    return DatasetPlan(found, corrections, tuple(sorted(read)), tuple(sorted(kept)), rule, absent)
+def _refuse_training_on_own_skims(plan: Plan) -> None:
+    for step in plan.models.to_train:
+        for name, planned in plan.datasets.items():
+            if not step.selection and any(network.model == step.model for network in planned.selecting):
+                raise JobError(
+                    f"The model {step.model} decides which events are kept, so its step needs a `selection`."
+                )
+            skims = [file for file in planned.found.files if file.facts.is_skim]
+            if step.selection and name in step.datasets and skims:
+                raise JobError(
+                    f"models: `{step.model}` decides which events are kept, so it cannot be trained on the skim "
+                    f"{skims[0].source.name}. Name the model that made the skims, as in "
+                    f"`models: {{{step.model}: out/models/{step.model}.onnx}}`, or run on the original files."
+                )
 
 
-def _require_branches(dataset: str, needs: Sequence[Need], found: DatasetFiles) -> None:
-    common, problems = found.common_branches, []
-    for need in needs:
-        missing = [branch for branch in need.branches if branch not in common and not _is_counter(branch, common)]
-        if missing:
-            lacking = found.lacking(missing[0])
-            others = f" (and {len(lacking) - 1} more of its files)" if len(lacking) > 1 else ""
-            hint = did_you_mean(missing[0], found.branch_sets[lacking[0].facts.branches]) if len(missing) == 1 else ""
-            problems.append(
-                f"Dataset {dataset}: {lacking[0].source.name}{others} lacks the branches {', '.join(missing)}. "
-                f"They are needed for {need.purpose.rstrip('.')}.{hint}"
-            )
-    if problems:
-        raise InputError("\n".join(problems))
+@dataclass(frozen=True)
+class _Planner:
+    loaded: LoadedJob
+    context: Context[Any]
+    name: str
+    found: DatasetFiles
 
+    def plan(
+        self, cuts: EventCuts, of_job_file: Sequence[Network], absent: Mapping[str, int], selects_by_own_code: bool
+    ) -> DatasetPlan:
+        job, analysis, context, name, found = self.loaded.job, self.loaded.analysis, self.context, self.name, self.found
+        dataset = job.datasets[name]
+        corrections = [*corrections_for(job, name), *analysis.corrections(context, name)]
+        added = {branch for step in corrections for branch in step.adds}
+        own_networks = analysis.networks(context, name)
+        networks = Networks.of([*of_job_file, *own_networks], found.common_branches | added)
+        needs = [*analysis.needs(context, name), *self._needs_of(cuts, corrections)]
 
-def _is_counter(branch: str, available: frozenset[str]) -> bool:
-    """Parquet and RNTuple files may leave `nJet` implied."""
-    return branch.startswith("n") and any(name.startswith(f"{branch[1:]}_") for name in available)
+        # A user's selection may read any network's branch without saying so.
+        before_selection = {each.name for each in (networks.ordered if selects_by_own_code else own_networks)}
+        before_selection &= networks.on_branches
+        deciding = {output for each in networks.ordered if each.name in before_selection for output in each.outputs}
+        deciding.update(*(need.branches for need in analysis.needs(context, name)))
+        deciding.update(analysis.regions(context, name).columns if analysis.regions else ())
+        selecting = networks.behind(deciding)
 
+        flags = {*cuts.triggers, *cuts.veto_triggers}
+        if dataset.subset and dataset.subset.branch.startswith("GenModel_"):
+            flags.add(dataset.subset.branch)
+        flags &= found.any_branches
+        inputs = [Need(branch_like(each.inputs, context), f"`networks.{each.name}`") for each in of_job_file]
+        require_branches(name, [*needs, *inputs], found, {*flags, *added, *networks.outputs})
 
-def _further_branches(job: Job, context: Context[Any], found: DatasetFiles) -> set[str]:
-    """Generator branches are in simulation only, so a pattern has to match in just one dataset."""
-    further: set[str] = set()
-    for pattern in job.skim.branches if job.skim else ():
-        matches = fnmatch.filter(found.any_branches, pattern)
-        if not matches and not any(fnmatch.filter(names, pattern) for names in context.branches.values()):
-            raise JobError(f"skim.branches: no file has {pattern}.{did_you_mean(pattern, found.any_branches)}")
-        further.update(name for name in matches if not name.startswith(DERIVED))
-    return further
+        histograms = analysis.histograms(context, name) if analysis.histograms else job.declared_histograms()
+        export = job.export.columns if job.export and name in job.datasets_named(job.export.datasets) else None
+        wanted = {*(export or ()), *(variable.column for variable in analysis.variables(context))}
+        wanted.update(axis.column for histogram in histograms for axis in histogram.axes)
+        wanted.update(*(each.inputs for each in networks.ordered), *(need.branches for need in needs))
+        read = with_coordinates(wanted, found.common_branches) | flags
+        kept = read | with_coordinates(further_branches(job, context, found), found.any_branches)
 
-
-def _named_model(loaded: LoadedJob, step: TrainingStep[Any]) -> Model:
-    job, bundled = loaded.job, loaded.analysis.builtin_models
-    if job.models != "builtin":
-        folder = loaded.folder / Path(str(job.models)).expanduser()
-        path = folder / f"{step.model}.onnx"
-        if not path.is_file():
-            held = ", ".join(sorted(each.name for each in folder.glob("*.onnx"))) or "no models"
-            raise JobError(f"models: the job needs {path}, but that folder has {held}. Leave `models` out to train.")
-    elif bundled is None or not (path := bundled / f"{step.builtin or step.model}.onnx").is_file():
-        raise JobError(f"models: there is no built-in `{step.model}` for this analysis. Leave `models` out to train.")
-    return Model.load(path).on(job.device)
-
-
-def _require_trainable(steps: Sequence[TrainingStep[Any]]) -> None:
-    for step in steps:
-        if not step.datasets:
-            raise JobError(
-                f"models: the job has no dataset to train `{step.model}` on. "
-                "Add one, name a folder of trained models, or use `models: builtin` for a trial."
-            )
-    if steps and not (find_spec("torch") and find_spec("onnx")):
-        raise ModelError(
-            "This job trains networks, which needs the `train` extra: in the checkout, "
-            "pip install -c constraints.txt -e '.[train]'. "
-            "Or name trained models with `models`."
+        if dataset.cross_section_pb:
+            luminosity_for(job, name)
+        if not dataset.is_data:
+            job.normalisation_uncertainties(job.calendar_year(name))
+        watched = [*needs, *(Need(each.inputs, "") for each in selecting if each.name in {n.name for n in of_job_file})]
+        return DatasetPlan(
+            found=found,
+            cuts=cuts,
+            corrections=corrections,
+            guards=guards_for(job, name, watched, found, blind=analysis.blinds and not job.unblind),
+            networks=networks,
+            selecting=selecting,
+            histograms=histograms,
+            export=export,
+            branches=tuple(sorted(read)),
+            skim_branches=tuple(sorted(kept)),
+            flags=tuple(sorted(flags)),
+            sum_rule=None if dataset.is_data else sum_rule(job, name, found),
+            absent_triggers=absent,
         )
+
+    def _needs_of(self, cuts: EventCuts, corrections: Sequence[Correction]) -> list[Need]:
+        dataset = self.loaded.job.datasets[self.name]
+        needs = [
+            Need(EVENT_ID, "the events' identity. If the files call them otherwise, give the dataset `aliases`"),
+            Need(cuts.filters, "`filters`"),
+        ]
+        for step in corrections:
+            reads = branch_like(step.reads, self.context) if step.gives == "weight" else step.reads
+            needs.append(Need(reads, f"`{step.name}`"))
+        if dataset.subset:
+            needs.append(Need([dataset.subset.branch], "its `subset`"))
+        if dataset.generator_weight and not dataset.is_data:
+            purpose = (
+                "weighting simulation. Recorded data is `kind: data`; unweighted events take `generator_weight: null`"
+            )
+            needs.append(Need([dataset.generator_weight], purpose))
+        return needs

@@ -40,6 +40,8 @@ class Section:
     """Paragraphs."""
     tables: Sequence[Table] = ()
     plots: Sequence[Plot] = ()
+    order: int = 50
+    """Sections with a lower one come first. A search's limits have 20, and the rest of its own from 30 to 45."""
 
 
 @dataclass(frozen=True)

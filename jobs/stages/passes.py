@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.errors import InputError
-from ..clusters import Cluster
 from ..engine.driver import Pass
 from ..engine.files import Lost
 from ..engine.tally import Tally
-from ..folder import OutputFolder
 from ..job import Job
 from ..planning.dataset_files import unreadable_files
 from ..planning.normalisation import refuse_loss_under_fixed_sum
 from ..progress import progress, say
+from .soundness import refuse_repeats
+from .workplace import Workplace
 
 _CHECKPOINT_SECONDS = 2.0
 
@@ -28,29 +28,29 @@ class Resumable:
 
     def load(self) -> Tally:
         tally = Tally.load(self.checkpoint, self.key)
-        return tally if tally.counts.files <= {file.identity for file in self.whole.files} else Tally()
+        return tally if tally.totals.files <= {file.identity for file in self.whole.files} else Tally()
 
     def remaining(self, tally: Tally) -> Pass:
-        return replace(self.whole, files=[file for file in self.whole.files if file.identity not in tally.counts.files])
+        return replace(self.whole, files=[file for file in self.whole.files if file.identity not in tally.totals.files])
 
 
 def complete(
     label: str,
     passes: Mapping[str, Resumable],
     tallies: Mapping[str, Tally],
-    job: Job,
-    cluster: Cluster,
-    folder: OutputFolder,
-    keep_skims: Callable[[str, Mapping[str, bytes]], None] | None = None,
+    place: Workplace,
+    keep_parts: Callable[[str, Mapping[str, bytes]], None],
 ) -> None:
     """Add to `tallies` the files that they lack."""
+    plan, job, folder = place.plan, place.plan.job, place.folder
     remaining = [rest for name, each in passes.items() if (rest := each.remaining(tallies[name])).files]
     if not remaining:
         say(f"{label}: up to date")
         return
-    driver = cluster.driver
-    done = sum(tally.counts.events for tally in tallies.values())
-    total = done + sum(file.facts.entries for each in remaining for file in each.files)
+    driver = place.driver
+    shown = {name for name in passes if not plan.hides_counts(name)}
+    done = sum(tallies[name].totals.events for name in shown)
+    total = done + sum(file.facts.entries for each in remaining if each.work.dataset in shown for file in each.files)
     unsaved: set[str] = set()
 
     def save() -> float:
@@ -66,21 +66,22 @@ def complete(
         with progress(label, "events") as update:
             update(done, total)
             for name, tally in driver.tallies(remaining):
-                if keep_skims:
-                    keep_skims(name, tally.skims)
+                keep_parts(name, tally.written)
                 # An interrupt may cut an addition short, and a half-added tally must never be saved.
                 unsaved.discard(name)
-                tallies[name].add(replace(tally, skims={}))
+                tallies[name].add(replace(tally, written={}))
                 unsaved.add(name)
                 _refuse_loss(job, name, tally, passes[name].whole)
-                done += tally.counts.events
+                done += tally.totals.events if name in shown else 0
                 update(done, total)
                 if time.monotonic() > due:
                     due = save()
+                    if not passes[name].whole.of_skims:
+                        refuse_repeats(plan, {name: tallies[name]})  # So that a long job stops early.
     finally:
         save()
     for name, tally in tallies.items():
-        if not tally.counts.files:
+        if not tally.totals.files:
             raise unreadable_files(name, list(tally.lost.values()), job)
 
 

@@ -2,32 +2,28 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import uproot
-
-from ...core.errors import DemitasseError, OutputError
-from ...core.formats import VERSIONS
-from ...core.histograms import Filled, Histograms
+from ...core.histograms import Filled, Histograms, systematics_in
 from ...core.names import safe_name
-from ...core.nanoaod import RootBuffer
+from ...core.plain import plain
 from ...core.settings import Affects
-from ...models.model import Model
 from ..analysis import Context
 from ..clusters import Cluster
 from ..engine.tally import Tally
-from ..folder import OutputFolder
-from ..keys import shaping
+from ..fingerprint import fingerprint
+from ..histogram_file import FIT, folder_of, relabel, to_root
+from ..keys import digest, file_digest, room_digest, shaping
 from ..planning.normalisation import data_fractions, scale, with_luminosity_read
-from ..planning.plan import Plan
 from ..progress import progress, say
 from ..result import Result
-from .fill import fill_all, fill_key
-from .skim import Skim, skim_all
-from .summary import common_checks, describe_run, finite
+from .fill import FilledDataset, export_files, fill_all
+from .skim import Skim, event_list, skim_all
+from .summary import common_checks, cutflow_of, describe_run
 from .train import train
+from .workplace import Workplace
 
 
 @dataclass
@@ -47,138 +43,153 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Stages:
-    plan: Plan
-    cluster: Cluster
-    folder: OutputFolder
+    place: Workplace
     timed: Stopwatch
     until: Affects
 
     def run(self) -> Result:
-        plan, folder = self.plan, self.folder
-        for notice in plan.notices:
+        place, plan, folder = self.place, self.place.plan, self.place.folder
+        place.require_suitable()
+        for notice in plan.notices():
             say(notice)
-        key = self._key()
-        if earlier := self._finished(key):
-            say("Everything is up to date.")
-            return earlier
-        # Results of other settings must not outlive a failure of this run and pass for its own.
-        folder.remove(["summary.json"])
-        folder.remove(name for name in folder.owned() if not name.startswith(("skims/", "models/")))
-        folder.forget_deleted()
-        folder.require_free(f"models/{step.model}.onnx" for step in plan.steps if plan.trains)
-
         context, skims = self._skim_and_train()
-        tallies = {name: skim.tally for name, skim in skims.items()}
+        filled: dict[str, FilledDataset] = {}
         if self.until >= Affects.FILL:
             with self.timed("fill"):
-                tallies = fill_all(plan, context, self.cluster, folder, skims)
+                filled = fill_all(place, context, skims)
+        keys = self._keys(context, skims, filled)
+        if self._is_finished(keys[self.until.name.lower()]):
+            say("Everything is up to date.")
+            return Result.load(folder.root)
+
+        place.begin()
+        summary = self._write_results(context, skims, filled)
+        folder.write_json("summary.json", plain(summary | {"keys": keys}))
+        if self.until >= Affects[place.earlier.get("until", "skim").upper()]:
+            folder.discard_replaced()
+        if folder.kept_aside:
+            say(
+                f"Earlier results, models or edited files that this run would have replaced are in {folder.kept_aside}."
+            )
+        return Result.load(folder.root)
+
+    def _write_results(
+        self, context: Context[Any], skims: Mapping[str, Skim], filled: Mapping[str, FilledDataset]
+    ) -> dict[str, Any]:
+        """Write all but the summary, and return that."""
+        plan, folder = self.place.plan, self.place.folder
+        tallies = {name: each.tally for name, each in (filled or skims).items()}
         context, scales, fractions = self._normalised(context, tallies)
         summary = describe_run(plan, context, tallies, scales, fractions)
         summary |= {"until": self.until.name.lower(), "answer": [], "results": {}}
         summary |= {"checks": [asdict(check) for check in common_checks(summary)], "seconds": self.timed.seconds}
-        if self.until >= Affects.FILL:
-            filled = {name: self._filled(name, tally, scales[name]) for name, tally in tallies.items()}
-            histograms = {safe_name(name): each.histograms for name, each in filled.items()}
-            try:
-                if self.until == Affects.FIT:
-                    histograms["fit"] = histograms.get("fit", {}) | self._fit(context, filled, summary)
-            except DemitasseError:
-                # The fill is good, and its histograms and cutflows are what shows why the fit failed.
-                folder.write("histograms.root", _histogram_file(histograms))
-                folder.write_json("summary.json", finite(summary | {"until": "fill"}))
-                raise
-            with self.timed("write"):
-                folder.write("histograms.root", _histogram_file(histograms))
-        self._keep_models(context)
-        folder.write_json("summary.json", finite(summary | {"key": key}))
-        return Result.load(folder.root)
+        for name, model in context.models.items():
+            path = folder.root / "models" / f"{name}.onnx"
+            if not path.is_file() or path.read_bytes() != model.content:
+                folder.write(f"models/{name}.onnx", model.content)
+        for name, skim in skims.items() if plan.job.skim and plan.job.skim.event_list else ():
+            folder.write(f"event_lists/{safe_name(name)}.csv", event_list(skim))
+        if not filled:
+            return summary
 
-    def _key(self) -> str:
-        plan = self.plan
-        return plan.key(
-            Affects.FIT,
-            [self.until, plan.job.models == "builtin", shaping(plan.job.skim, Affects.FIT)],
-            plan.key(Affects.TRAIN),
-            shaping(plan.job.datasets, Affects.FIT),
-            [fill_key(plan, plan.context, name) for name in plan.datasets],
-            [([file.identity for file in each.found.files], each.found.listed) for each in plan.datasets.values()],
+        with self.timed("write"):
+            for name, each in filled.items():
+                for path_in_folder, content in export_files(name, each, scales[name]):
+                    folder.write(path_in_folder, content)
+            scaled = {name: self._scaled(context, name, tally, scales[name]) for name, tally in tallies.items()}
+        histograms = {folder_of(name): each.histograms for name, each in scaled.items()}
+        try:
+            if self.until == Affects.FIT:
+                histograms[FIT] = histograms.get(FIT, {}) | self._fit(context, scaled, summary)
+        except Exception:
+            # The fill is good, and its histograms and cutflows are what shows why the fit failed.
+            folder.write("histograms.root", to_root(histograms))
+            folder.write_json("summary.json", plain(summary | {"until": "fill"}))
+            raise
+        with self.timed("write"):
+            folder.write("histograms.root", to_root(histograms))
+        return summary
+
+    def _keys(
+        self, context: Context[Any], skims: Mapping[str, Skim], filled: Mapping[str, FilledDataset]
+    ) -> dict[str, str]:
+        """For each stage that was run, a key of the results that a run up to that stage gives."""
+        plan = self.place.plan
+        settings = shaping(plan.job, Affects.FIT), shaping(plan.job.skim, Affects.FIT), plan.models.origins
+        code = fingerprint(plan.analysis, Affects.FIT, plan.loaded.folder)
+        rooms = [room_digest(room) for room in ("analyses", "fits", "jobs")]
+        files = [([file.identity for file in each.found.files], each.found.listed) for each in plan.datasets.values()]
+        keys = {"skim": digest(settings, code, rooms, files, [skim.key for skim in skims.values()])}
+        keys["train"] = digest(keys["skim"], sorted((name, model.sha256) for name, model in context.models.items()))
+        keys["fill"] = keys["fit"] = digest(keys["train"], [each.key for each in filled.values()])
+        return {stage: key for stage, key in keys.items() if Affects[stage.upper()] <= self.until}
+
+    def _is_finished(self, key: str) -> bool:
+        """Lost files are tried again, and anything that the user has deleted is made again, as is a replaced model."""
+        earlier, folder = self.place.earlier, self.place.folder
+        if self.place.has_begun or earlier.get("keys", {}).get(self.until.name.lower()) != key or not folder.is_whole():
+            return False
+        paths = {name: folder.root / "models" / f"{name}.onnx" for name in earlier["models"]}
+        same_models = all(
+            path.is_file() and file_digest(path) == earlier["models"][name]["sha256"] for name, path in paths.items()
         )
-
-    def _finished(self, key: str) -> Result | None:
-        """Lost files are tried again, and so is anything that the user has deleted or replaced."""
-        with suppress(OutputError, ValueError, KeyError, OSError):
-            earlier = Result.load(self.folder.root)
-            summary, root = earlier.summary, self.folder.root
-            if (
-                summary["key"] == key
-                and not any(dataset["lost"] for dataset in summary["datasets"].values())
-                and self.folder.is_whole()
-                and all(
-                    Model.load(root / "models" / f"{name}.onnx").sha256 == model["sha256"]
-                    for name, model in summary["models"].items()
-                )
-            ):
-                return earlier
-        return None
+        return same_models and not any(dataset["lost"] for dataset in earlier["datasets"].values())
 
     def _skim_and_train(self) -> tuple[Context[Any], dict[str, Skim]]:
-        plan, context = self.plan, self.plan.context
-        steps = plan.steps if plan.trains else ()
+        place, plan = self.place, self.place.plan
+        context, steps = plan.context, plan.models.to_train
         for step in (step for step in steps if step.selection):
             with self.timed("train"):
-                context = train(plan, context, step, self.cluster, self.folder, {}, dict.fromkeys(plan.datasets, 1.0))
+                context = train(place, context, step, {}, dict.fromkeys(plan.datasets, 1.0))
         skims = {}
         if plan.trains or plan.job.skim or self.until < Affects.FILL:
             with self.timed("skim"):
-                skims = skim_all(plan, context, self.cluster, self.folder)
+                skims = skim_all(place, context)
         for step in (step for step in steps if not step.selection and self.until >= Affects.TRAIN):
             scales = self._normalised(context, {name: skim.tally for name, skim in skims.items()})[1]
             with self.timed("train"):
-                context = train(plan, context, step, self.cluster, self.folder, skims, scales)
+                context = train(place, context, step, skims, scales)
         return context, skims
 
     def _normalised(
         self, context: Context[Any], tallies: Mapping[str, Tally]
     ) -> tuple[Context[Any], dict[str, float], dict[str | None, float]]:
-        files = {name: planned.found for name, planned in self.plan.datasets.items()}
-        fractions = data_fractions(self.plan.job, files, tallies)
-        job = with_luminosity_read(self.plan.job, fractions)
+        files = {name: planned.found for name, planned in self.place.plan.datasets.items()}
+        fractions = data_fractions(self.place.plan.job, files, tallies)
+        job = with_luminosity_read(self.place.plan.job, fractions)
         return replace(context, job=job), {name: scale(job, name, tally) for name, tally in tallies.items()}, fractions
 
-    def _filled(self, name: str, tally: Tally, factor: float) -> Filled:
-        histograms = {key: each if factor == 1 else each * factor for key, each in tally.histograms.items()}
-        return Filled(histograms, self.plan.datasets[name].corrections.systematics, factor, tally.counts.cutflow)
+    def _scaled(self, context: Context[Any], name: str, tally: Tally, factor: float) -> Filled:
+        """The dataset's histograms at their cross section, with the labels that the workers do without."""
+        plan = self.place.plan
+        common = {variable.column: variable.title for variable in plan.analysis.variables(context)}
+        declared = {
+            each.name: {axis.column: axis.title for axis in each.axes} for each in plan.datasets[name].histograms
+        }
+        histograms = {}
+        for path, histogram in tally.histograms.items():
+            nominal = path.split("/", 2)[2] if path.startswith("variations/") else path
+            labels = declared.get(nominal) or declared.get(nominal.partition("/")[0], common)
+            histograms[path] = relabel(histogram, labels)
+            if factor != 1:
+                histograms[path] *= factor
+        return Filled(histograms, systematics_in(histograms), factor, cutflow_of(plan, name, tally))
 
     def _fit(self, context: Context[Any], filled: Mapping[str, Filled], summary: dict[str, Any]) -> Histograms:
-        analysis = self.plan.analysis
+        analysis = self.place.plan.analysis
         with self.timed("fit"), progress("Fitting", "fits"):
             result = analysis.fit(context, filled)
             outputs = analysis.outputs(context, result)
             for name, content in outputs.files.items():
-                self.folder.write(name, content)
+                self.place.folder.write(name, content)
         with self.timed("report"), progress("Drawing", "plots") as update:
             from ..report.page import report_files  # matplotlib takes a second to load.
 
             findings = analysis.report(context, result)
             checks = [*map(asdict, findings.checks), *summary["checks"]]
             summary |= {"results": outputs.results, "answer": list(findings.answer), "checks": checks}
-            summary["plots"] = [safe_name(plot.name) for section in findings.sections for plot in section.plots]
-            for name, content in report_files(summary, findings.sections, context.job.plot_label, update):
-                self.folder.write(name, content)
+            sections = sorted(findings.sections, key=lambda section: section.order)
+            summary["plots"] = [safe_name(plot.name) for section in sections for plot in section.plots]
+            for name, content in report_files(summary, sections, context.job.plot_label, update):
+                self.place.folder.write(name, content)
         return outputs.histograms
-
-    def _keep_models(self, context: Context[Any]) -> None:
-        """The folder holds the models that made its results."""
-        folder = self.folder
-        for name, model in context.models.items():
-            path = folder.root / "models" / f"{name}.onnx"
-            if not path.is_file() or path.read_bytes() != model.content:
-                folder.write(f"models/{name}.onnx", model.content)
-
-
-def _histogram_file(histograms: Mapping[str, Histograms]) -> bytes:
-    buffer = RootBuffer()
-    with uproot.recreate(buffer, compression=uproot.ZLIB(1)) as file:
-        file["format_version"] = str(VERSIONS["histograms"])
-        file.update({f"{top}/{name}": each for top, named in histograms.items() for name, each in named.items()})
-    return buffer.getvalue()

@@ -1,19 +1,19 @@
 """`summary.json`, and the checks that every job makes."""
 
 import json
-import math
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
 from ...core.formats import VERSIONS
+from ...processors.intake import FINITE
 from ..analysis import Context
-from ..engine.tally import Tally
+from ..engine.tally import Tally, Totals
 from ..keys import library_versions, room_digest
 from ..planning.plan import Plan
+from ..progress import say
 from ..report.content import Check
-from .skim import selection_digests
 
 
 def describe_run(
@@ -26,19 +26,22 @@ def describe_run(
     """All of the summary that precedes the fit. `context.job` has the luminosity that was read."""
     datasets = {name: _dataset(plan, name, tally, scales[name]) for name, tally in tallies.items()}
     trial = any(each["files"] + len(each["lost"]) < each["files_listed"] for each in datasets.values())
+    dropped = [notice for name, tally in tallies.items() for notice in _dropped_events(name, tally.totals)]
+    for notice in dropped:
+        say(notice)
     return {
         "format_version": VERSIONS["summary"],
         "analysis": plan.job.analysis,
         "title": plan.analysis.title,
-        "notices": plan.notices,
+        "notices": [*plan.notices(), *dropped],
         "trial": trial,
         "complete": not trial and not any(each["lost"] for each in datasets.values()),
-        "blind": plan.analysis.blinds and not plan.job.unblind,
+        "blind": plan.blind,
         "luminosity_fb": context.job.luminosity_fb,
         "share_of_data_read": {year or "all": fraction for year, fraction in fractions.items()},
         "datasets": datasets,
         "models": {
-            name: {"sha256": model.sha256, "source": plan.job.models or "trained"}
+            name: {"sha256": model.sha256, "source": plan.models.origins[name]}
             for name, model in context.models.items()
         },
         "versions": {
@@ -51,22 +54,36 @@ def describe_run(
     }
 
 
+def cutflow_of(plan: Plan, name: str, tally: Tally) -> dict[str, int]:
+    cutflow = dict(tally.totals.cutflow)
+    if not tally.totals.dropped[0]:
+        cutflow.pop(FINITE, None)
+    return {"selected": tally.totals.selected} if plan.hides_counts(name) else cutflow
+
+
+def _dropped_events(name: str, totals: Totals) -> list[str]:
+    notices = []
+    if totals.dropped[0]:
+        branches = ", ".join(f"{branch} ({count})" for branch, count in totals.non_finite.items())
+        notices.append(f"{name}: {totals.dropped[0]} events are dropped for a NaN or an infinity in {branches}.")
+    if totals.sums and totals.sums.too_heavy:
+        notices.append(f"{name}: `max_weight` leaves out weights that add up to {totals.sums.too_heavy:.6g}.")
+    return notices
+
+
 def _dataset(plan: Plan, name: str, tally: Tally, scale: float) -> dict[str, Any]:
-    planned, counts = plan.datasets[name], tally.counts
-    ours = selection_digests(plan)
-    notes = [file.facts.skim.selection for file in planned.found.files if file.facts.skim]
+    planned, totals = plan.datasets[name], tally.totals
     return {
         "kind": plan.job.datasets[name].kind,
-        "events": counts.events,
-        "cutflow": counts.cutflow,
-        "sum_of_weights": counts.sum_of_weights,
+        "events": totals.selected if plan.hides_counts(name) else totals.events,
+        "cutflow": cutflow_of(plan, name, tally),
+        "sum_of_weights": totals.sum_of_weights,
         "scale": scale,
-        "files": len(counts.files),
+        "files": len(totals.files),
         "files_listed": planned.found.listed,
         "lost": [lost.model_dump() for lost in (*planned.found.lost, *tally.lost.values())],
         "repeated": list(planned.found.repeated),
         "absent_triggers": dict(planned.absent_triggers),
-        "settings_changed_since_skim": sorted({key for note in notes for key in note if ours.get(key) != note[key]}),
     }
 
 
@@ -99,18 +116,6 @@ def _dataset_checks(name: str, dataset: Mapping[str, Any]) -> list[Check]:
     if repeated := dataset["repeated"]:
         detail = f"{name} lists {len(repeated)} files twice or as copies, such as {repeated[0]}. Each was read once."
         checks.append(Check("Repeated files", True, detail))
-    if changed := dataset["settings_changed_since_skim"]:
-        detail = f"{name} was skimmed with other settings of {', '.join(changed)}. A looser cut finds no more events."
-        checks.append(Check("Skimmed input", False, detail))
     if dataset["events"] and dataset["cutflow"].get("certified luminosity") == 0:
         checks.append(Check("Certified luminosity", False, f"No event of {name} is certified. Is it the right year?"))
     return checks
-
-
-def finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {key: finite(item) for key, item in value.items()}
-    return [finite(item) for item in value] if isinstance(value, list | tuple) else value

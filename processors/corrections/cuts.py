@@ -1,16 +1,16 @@
 """Certified luminosity, triggers and event filters."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Columns
 from ...core.errors import JobError
 from ..columns import block_keys, has_branch, values
+from .correction import Variation
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,18 @@ class CertifiedBlocks:
     @classmethod
     def read(cls, path: Path) -> "CertifiedBlocks":
         try:
-            runs = json.loads(path.read_bytes())
-            ranges = sorted((int(run), first, last) for run, blocks in runs.items() for first, last in blocks)
-            run, first, last = np.array(ranges, np.int64).T
-        except (ValueError, TypeError, AttributeError) as error:
+            # As pairs, because a file that was joined by hand may have a run twice.
+            runs = json.loads(path.read_bytes(), object_pairs_hook=tuple)
+            ranges = sorted((int(run), first, last) for run, blocks in runs for first, last in blocks)
+            for run, first, last in ranges:
+                if not (type(first) is type(last) is int and 0 <= first <= last < 2**32 and 0 <= run < 2**31):
+                    raise ValueError(f"run {run} has the range [{first}, {last}]")
+            numbers, firsts, lasts = np.array(ranges, np.int64).T
+        except (ValueError, TypeError, RecursionError) as error:
             raise JobError(
                 f'certified_luminosity: {path} is not JSON of the form {{"run": [[first, last], ...]}} ({error}).'
             ) from error
-        return cls(block_keys(run, first), np.sort(block_keys(run, last)))
+        return cls(block_keys(numbers, firsts), np.sort(block_keys(numbers, lasts)))
 
     def __call__(self, events: ak.Array) -> Array:
         block = block_keys(values(events, "run"), values(events, "luminosityBlock"))
@@ -55,13 +59,15 @@ class EventCuts:
     veto_triggers: tuple[str, ...] = ()
     filters: tuple[str, ...] = ()
 
-    def masks(self, events: ak.Array) -> Iterator[tuple[str, Array]]:
+    def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
         """Each cut's name in the cutflow, and the events that pass it."""
+        cuts = {}
         if self.certified:
-            yield "certified luminosity", self.certified(events)
+            cuts["certified luminosity"] = self.certified(events)
         if self.triggers:
-            yield "trigger", _any_fired(events, self.triggers)
+            cuts["trigger"] = _any_fired(events, self.triggers)
         if self.veto_triggers:
-            yield "trigger veto", ~_any_fired(events, self.veto_triggers)
+            cuts["trigger veto"] = ~_any_fired(events, self.veto_triggers)
         if self.filters:
-            yield "event filters", np.logical_and.reduce([values(events, name) for name in self.filters])
+            cuts["event filters"] = np.logical_and.reduce([values(events, name) for name in self.filters])
+        return cuts

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
+from ...core.arrays import Columns
 from ...core.errors import JobError
-from ...core.histograms import Direction
-from ..columns import offsets, values
+from ..columns import values
+from .correction import Correction, Variation
 from .lookup import CorrectionSettings, Lookup
 
 _INPUTS = {"JetEta": "eta", "JetPt": "pt", "JetPhi": "phi"}
@@ -39,18 +40,21 @@ class JetEnergyVariation:
     def branches(self) -> list[str]:
         return [f"{self.settings.collection}_{field}" for field in (*_INPUTS.values(), *self.settings.scaled)]
 
-    def __call__(self, events: ak.Array, direction: Direction) -> ak.Array:
-        """The events with varied jets. Jets keep their places, since other collections point at them."""
+    def recipe(self, nuisance: str | None) -> list[str]:
+        """What a skim records of the variation."""
+        return [self.lookup.document, self.settings.collection, *self.settings.scaled]
+
+    def correction(self) -> Correction:
+        key = self.lookup.key
+        return Correction(key, self, gives="branches", reads=self.branches, nuisances=[self.nuisance], only_varies=True)
+
+    def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
         name = self.settings.collection
-        counts = np.diff(offsets(events, f"{name}_pt"))
-        if not counts.any():
-            return events
+        if variation is None or not len(values(events, f"{name}_pt")):
+            return {}
         uncertainty = self.lookup({key: values(events, f"{name}_{field}") for key, field in _INPUTS.items()})
         if np.median(uncertainty) > 0.5:
             raise JobError(f"{self.lookup.key}.correction: gives a correction factor. Name an uncertainty source.")
-        factor = 1 + uncertainty if direction == "up" else 1 - uncertainty
-        jets = events[name]
-        for field in self.settings.scaled:
-            column = values(events, f"{name}_{field}")
-            jets = ak.with_field(jets, ak.unflatten((column * factor).astype(column.dtype), counts), field)
-        return ak.with_field(events, jets, name)
+        factor = 1 + uncertainty if variation.direction == "up" else 1 - uncertainty
+        columns = {f"{name}_{field}": values(events, f"{name}_{field}") for field in self.settings.scaled}
+        return {branch: (column * factor).astype(column.dtype) for branch, column in columns.items()}

@@ -1,7 +1,6 @@
 """Event weights from correctionlib: pileup and scale factors."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import awkward as ak
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import JobError
 from ..columns import branch, offsets
+from .correction import Correction, Variation
 from .lookup import CorrectionSettings, Lookup, branch_of, evaluate
 
 
@@ -54,8 +54,14 @@ class EventWeight:
     def branches(self) -> list[str]:
         return [branch_of(expression) for expression in (*self._columns.values(), *self.settings.objects)]
 
-    def __call__(self, events: ak.Array, variation: Literal["nominal", "up", "down"] = "nominal") -> Array:
+    def correction(self) -> Correction:
+        return Correction(
+            self.lookup.key, self, gives="weight", reads=self.branches, nuisances=[*filter(None, [self.nuisance])]
+        )
+
+    def __call__(self, events: ak.Array, varied: Variation | None) -> Array:
         """One factor an event."""
+        variation = varied.direction if varied else "nominal"
         jagged = [name for name in self.branches if branch(events, name).ndim > 1]
         if len({name.partition("_")[0] for name in jagged}) > 1:
             raise JobError(f"{self.lookup.key}: mixes the collections of {', '.join(jagged)}. Use one for a weight.")

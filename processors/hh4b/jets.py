@@ -1,4 +1,4 @@
-"""The 2b and 4b categories, the four jets that make the Higgs candidates, and the top veto's X_Wt."""
+"""The source and 4b categories, the four jets that make the Higgs candidates, and the top veto's X_Wt."""
 
 from dataclasses import dataclass
 
@@ -11,12 +11,13 @@ from ...core.errors import InputError
 from ...core.kinematics import four_vector
 from ...core.settings import for_year
 from ..columns import offsets, values
+from ..selection import Cutflow
 from .settings import HH4bSettings, TopSettings
 
 
 @dataclass(frozen=True)
 class Jets:
-    """The good jets of a chunk's 2b and 4b events, in flat arrays, hardest first within each event."""
+    """The good jets of a chunk's source and 4b events, in flat arrays, hardest first within each event."""
 
     entries: Array
     """The events' positions in the chunk."""
@@ -32,8 +33,14 @@ class Jets:
     phi: Array
     p4: Array
     tagged: Array
-    with_four_jets: int
-    """How many events of the chunk have four good jets, whatever their tags."""
+    with_four_jets: Array
+    """The positions of the events that have four good jets, whatever their tags."""
+
+    def cutflow(self, settings: HH4bSettings) -> Cutflow:
+        cutflow = Cutflow(self.entries)
+        cutflow.keep("four jets", self.with_four_jets)
+        cutflow.keep(f"{settings.source_tags}b or 4b", self.entries)
+        return cutflow
 
 
 def jet_branches(settings: HH4bSettings, year: str | None) -> list[str]:
@@ -52,7 +59,7 @@ def choose_jets(events: ak.Array, settings: HH4bSettings, year: str | None) -> J
         good &= quality >= np.float64(lowest)
     tagged = score > np.float64(for_year(settings.btag.threshold, year, "btag.threshold"))
     entries, four_tag, bounds, chosen, origin, with_four_jets = _categorise(
-        offsets(events, names[0]), pt.astype(np.float64), good, tagged
+        offsets(events, names[0]), pt.astype(np.float64), good, tagged, settings.source_tags
     )
     pt, eta, phi, mass = kept = [column[origin].astype(np.float64) for column in (pt, eta, phi, mass)]
     for name, column in zip(names, kept, strict=False):
@@ -70,12 +77,13 @@ def smallest_x_wt(jets: Jets, rows: Array, top: TopSettings) -> Array:
 
 
 @kernel
-def _categorise(starts: Array, pt: Array, good: Array, tagged: Array) -> tuple[Array, Array, Array, Array, Array, int]:
+def _categorise(starts: Array, pt: Array, good: Array, tagged: Array, source_tags: int) -> tuple[Array, ...]:
     events = len(starts) - 1
     entries, four_tag = np.empty(events, np.int64), np.empty(events, np.bool_)
     bounds, chosen = np.empty(events + 1, np.int64), np.empty((events, 4), np.int64)
     origin = np.empty(len(pt), np.int64)
-    kept = with_four_jets = bounds[0] = 0
+    has_four = np.zeros(events, np.bool_)
+    kept = bounds[0] = 0
     for event in range(events):
         first = end = bounds[kept]
         tags = 0
@@ -90,10 +98,10 @@ def _categorise(starts: Array, pt: Array, good: Array, tagged: Array) -> tuple[A
                 tags += tagged[jet]
         if end - first < 4:
             continue
-        with_four_jets += 1
-        if tags != 2 and tags < 4:
+        has_four[event] = True
+        if tags != source_tags and tags < 4:
             continue
-        taken, untagged_left = 0, 2 if tags == 2 else 0
+        taken, untagged_left = 0, max(4 - tags, 0)
         for place in range(first, end):
             if taken < 4 and (tagged[origin[place]] or untagged_left > 0):
                 chosen[kept, taken] = place
@@ -101,7 +109,14 @@ def _categorise(starts: Array, pt: Array, good: Array, tagged: Array) -> tuple[A
                 untagged_left -= not tagged[origin[place]]
         entries[kept], four_tag[kept], bounds[kept + 1] = event, tags >= 4, end
         kept += 1
-    return entries[:kept], four_tag[:kept], bounds[: kept + 1], chosen[:kept], origin[: bounds[kept]], with_four_jets
+    return (
+        entries[:kept],
+        four_tag[:kept],
+        bounds[: kept + 1],
+        chosen[:kept],
+        origin[: bounds[kept]],
+        np.flatnonzero(has_four),
+    )
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 
-from ..reweighting.layout import Variable
+from ..binned import Variable
 
 
 def _binned(column: str, label: str, low: float, high: float, *, bins: int = 20, unit: str = "") -> Variable:

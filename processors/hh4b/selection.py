@@ -7,36 +7,50 @@ import numpy as np
 
 from ...core import kinematics
 from ...core.arrays import Array, Columns
-from ...core.errors import InputError, ModelError
+from ...core.errors import InputError
 from ...core.random import uniform
 from ...models.model import Model
 from ...models.pairing import PairingModel
 from ..columns import branch, identity_keys, values
 from ..reweighting.layout import IN_A_REGION
-from ..selection import Selected
+from ..selection import Selected, Survivors
 from .jets import Jets, choose_jets, jet_branches, smallest_x_wt
 from .pairing import PAIRINGS, Candidates, Pairings
 from .quantities import QUANTITIES
 from .settings import HH4bSettings, RegionSettings
 
+PAIRING = "pairing"
+"""The name of the learned pairing's model, and of the branch that has its choice."""
+
+
+@dataclass(frozen=True)
+class LearnedPairing:
+    """Gives each event the number of the pairing that the model scores highest."""
+
+    settings: HH4bSettings
+    year: str | None = None
+
+    def __call__(self, model: Model, survivors: Survivors) -> Columns:
+        events, inputs, pairing = survivors.events, self.settings.pairing.inputs, PairingModel(model)
+        pairing.require(inputs)
+        jets = choose_jets(events, self.settings, self.year)
+        choice = np.zeros(len(events), np.int8)
+        choice[jets.entries] = pairing.choose(Pairings.of(jets).features(inputs), identity_keys(events)[jets.entries])
+        return {PAIRING: choice}
+
 
 @dataclass(frozen=True)
 class HH4bSelection:
-    """Keeps the 2b and 4b events of the SR, VR and CR. It does not blind: a search wraps it to do that.
+    """Keeps the source and 4b events of the SR, VR and CR. It does not blind: the search does.
 
-    Its columns are every one of `QUANTITIES`, and the flags `two_tag`, `four_tag`, `SR`, `VR` and `CR`. A learned
-    pairing adds `m_h1_delta_r`, `m_h2_delta_r` and `m_hh_delta_r`, the masses that smallest Delta R gives, and the
-    flag `unbiased`, for a share of 2b events that is kept whatever the cuts after the tags say.
+    Its columns are every one of `QUANTITIES`, and the flags `two_tag` or `three_tag`, `four_tag`, `SR`, `VR` and `CR`.
+    A learned pairing is read from the branch that `LearnedPairing` gives. It adds `m_h1_delta_r`, `m_h2_delta_r` and
+    `m_hh_delta_r`, the masses that smallest Delta R gives, and the flag `unbiased`, for a share of source events that
+    is kept whatever the cuts after the tags say.
     """
 
     settings: HH4bSettings
     year: str | None = None
-    pairing: Model | None = None
-    """Needed for a learned pairing."""
-
-    def __post_init__(self) -> None:
-        if self.pairing is not None:
-            PairingModel(self.pairing).require(self.settings.pairing.inputs)
 
     @property
     def branches(self) -> list[str]:
@@ -51,25 +65,22 @@ class HH4bSelection:
         unbiased = np.zeros(len(jets.entries), bool)
         if learned:
             keys = identity_keys(events)[jets.entries]
-            higgs = pairings.take(self._pairing_model.choose(pairings.features(settings.pairing.inputs), keys))
+            higgs = pairings.take(values(events, PAIRING)[jets.entries])
             unbiased = ~jets.four_tag & (uniform(keys, seed=0, purpose="unbiased") < settings.pairing.unbiased_share)
 
-        cutflow = {"four jets": jets.with_four_jets, "2b or 4b": len(jets.entries)}
+        cutflow = jets.cutflow(settings)
         eta1, eta2 = kinematics.eta(higgs.p4)
-        passed = np.abs(eta1 - eta2) < settings.max_delta_eta
-        cutflow["delta eta"] = int(passed.sum())
-        x_wt = np.zeros(len(passed))
-        rows = np.flatnonzero(passed | unbiased)
+        cutflow.cut("delta eta", np.abs(eta1 - eta2) < settings.max_delta_eta)
+        x_wt = np.zeros(len(jets.entries))
+        rows = np.flatnonzero(cutflow.passed | unbiased)
         x_wt[rows] = smallest_x_wt(jets, rows, settings.top)
         if settings.top_veto:
-            passed &= x_wt >= settings.top.min_x_wt
-            cutflow["top veto"] = int(passed.sum())
-        regions = {name: inside & passed for name, inside in regions_of(higgs.mass, settings.regions).items()}
-        passed = regions["SR"] | regions["VR"] | regions["CR"]
-        cutflow[IN_A_REGION] = int(passed.sum())
+            cutflow.cut("top veto", x_wt >= settings.top.min_x_wt)
+        regions = {name: inside & cutflow.passed for name, inside in regions_of(higgs.mass, settings.regions).items()}
+        cutflow.cut(IN_A_REGION, regions["SR"] | regions["VR"] | regions["CR"])
 
-        rows = np.flatnonzero(passed | unbiased)
-        flags = {"two_tag": ~jets.four_tag, "four_tag": jets.four_tag, **regions}
+        rows = np.flatnonzero(cutflow.passed | unbiased)
+        flags = {settings.source: ~jets.four_tag, "four_tag": jets.four_tag, **regions}
         columns = {name: flag[rows] for name, flag in flags.items()}
         columns |= self._quantities(jets, rows, higgs[rows], x_wt[rows])
         columns |= {name: _per_event(events, name)[jets.entries[rows]] for name in self._branch_inputs}
@@ -81,12 +92,6 @@ class HH4bSelection:
     @property
     def _branch_inputs(self) -> list[str]:
         return [name for name in self.settings.inputs if name not in QUANTITIES]
-
-    @property
-    def _pairing_model(self) -> PairingModel:
-        if self.pairing is None:
-            raise ModelError("pairing: learned needs a model. Give `pairing.model`, or a signal to train one on.")
-        return PairingModel(self.pairing)
 
     def _masses(self, higgs: Candidates) -> Columns:
         m_hh = higgs.m_hh(self.settings.higgs_mass if self.settings.corrected_mass else None)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from ...core.presets import with_preset
-from ...core.settings import ByYear, InputFile, Settings
+from ...core.settings import SAME_EVENTS, ByYear, InputFile, Settings
 from .quantities import INPUT_PRESETS, QUANTITIES
 
 PairingInput = Literal[
@@ -83,7 +83,7 @@ class RegionSettings(Settings):
 class PairingSettings(Settings):
     method: Literal["delta_r", "learned"] = "delta_r"
     """`delta_r`: the smallest Delta R in the harder candidate. `learned`: the highest score of a model."""
-    model: InputFile | None = None
+    model: Annotated[InputFile | None, SAME_EVENTS] = None
     """Your own ONNX model, from (pairings, inputs) to a score. Left out, the job trains one on its signals."""
     inputs: Annotated[tuple[PairingInput, ...], Field(min_length=1)] = (
         "delta_eta_h1", "delta_phi_h1", "delta_r_h1", "delta_eta_h2", "delta_phi_h2", "delta_r_h2", "m_4j",
@@ -115,6 +115,8 @@ class HH4bSettings(Settings):
     """The regions, top veto and observable of one of the two ATLAS searches. The keys below override it."""
     btag: BTagSettings
     """The tagger and its working point. There is no safe default."""
+    source_tags: Literal[2, 3] = 2
+    """The number of tagged jets in the sample that is reweighted. ATLAS takes two, and CMS three."""
     jets: JetSettings = JetSettings()
     pairing: PairingSettings = PairingSettings()
     """`delta_r`, `learned`, or a section."""
@@ -123,11 +125,16 @@ class HH4bSettings(Settings):
     top_veto: bool = True
     top: TopSettings = TopSettings()
     regions: RegionSettings = RegionSettings()
-    corrected_mass: bool = True
+    corrected_mass: Annotated[bool, SAME_EVENTS] = True
     """Scale each candidate's four-vector to `higgs_mass` before m_HH is computed."""
-    higgs_mass: PositiveFloat = 125
-    inputs: Annotated[tuple[str, ...], Field(min_length=1)] = INPUT_PRESETS["default"]
+    higgs_mass: Annotated[PositiveFloat, SAME_EVENTS] = 125
+    inputs: Annotated[tuple[str, ...], Field(min_length=1), SAME_EVENTS] = INPUT_PRESETS["default"]
     """What the reweighting sees: `default`, `paper_text`, or a list of quantities and per-event branches."""
+
+    @property
+    def source(self) -> str:
+        """The column of the sample that is reweighted."""
+        return "two_tag" if self.source_tags == 2 else "three_tag"
 
     @model_validator(mode="before")
     @classmethod

@@ -65,7 +65,8 @@ class PairingSample:
             "m_4j": pairings.options[0].m_hh(None),
             **{f"pairing{k}_{name}": features[:, k, i] for k in range(3) for i, name in enumerate(names)},
         }
-        cutflow = {"four jets": jets.with_four_jets, "2b or 4b": len(jets.entries), "matched": len(rows)}
+        cutflow = jets.cutflow(self.settings)
+        cutflow.cut("matched", right.any(axis=0))
         return Selected(jets.entries[rows], {name: column[rows] for name, column in columns.items()}, cutflow)
 
     @property

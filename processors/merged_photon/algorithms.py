@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 
+import awkward as ak
 import numpy as np
 
 from ...core.arrays import Columns
 from ...core.ecal import Images
-from ...models.merged_photon import MassEstimate, MassRegressor, PhotonNN, ThreeByThree
+from ...models.merged_photon import ForeignRegressor, MassEstimate, MassRegressor, PhotonNN, ThreeByThree
+from ...models.model import Model
 from ..selection import Survivors
 from .images import HitSettings, photon_images, shower_variables
 from .selections import Candidates, PhotonSelection
 
 Algorithm = MassRegressor | PhotonNN | ThreeByThree
+_PARTS = ("mass", "uncertainty", "outside")
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,43 @@ class Inputs:
     def shower(self, candidates: Candidates) -> Columns:
         return shower_variables(candidates.photons.events, candidates.entries, candidates.numbers, self.shower_branches)
 
-    def estimates(self, candidates: Candidates, algorithms: Mapping[str, Algorithm]) -> dict[str, MassEstimate]:
-        """Images are built once, and only if an algorithm reads them."""
-        images = cache(lambda: self.images(candidates))
-        return {
-            name: algorithm.estimate(self.shower(candidates))
-            if isinstance(algorithm, PhotonNN)
-            else algorithm.estimate(images())
-            for name, algorithm in algorithms.items()
-        }
+
+@dataclass(frozen=True)
+class MassColumns:
+    """Gives each event lists of its candidates' `<name>_mass`, `<name>_outside` and, if known, `<name>_uncertainty`."""
+
+    name: str
+    selection: PhotonSelection
+    inputs: Inputs
+    foreign: ForeignRegressor | None = None
+    reads_images: bool = True
+
+    @property
+    def outputs(self) -> list[str]:
+        return [f"{self.name}_{part}" for part in _PARTS]
+
+    def of_network(self, model: Model, survivors: Survivors) -> Columns:
+        return self.of(MassRegressor(model, self.foreign) if self.reads_images else PhotonNN(model), survivors)
+
+    def of(self, algorithm: Algorithm, survivors: Survivors) -> Columns:
+        candidates = self.selection.candidates(survivors)
+        if isinstance(algorithm, PhotonNN):
+            estimate = algorithm.estimate(self.inputs.shower(candidates))
+        else:
+            if Images not in survivors.shared:
+                survivors.shared[Images] = self.inputs.images(candidates)
+            estimate = algorithm.estimate(survivors.shared[Images])
+        counts = np.bincount(np.searchsorted(survivors.entries, candidates.entries), minlength=len(survivors.entries))
+        parts = {f"{self.name}_{part}": getattr(estimate, part) for part in _PARTS}
+        return {name: ak.unflatten(part, counts) for name, part in parts.items() if part is not None}
+
+
+def estimate_in(columns: Columns, name: str) -> MassEstimate:
+    """An algorithm's columns, with one value per candidate."""
+    lists = (columns.get(f"{name}_{part}") for part in _PARTS)
+    mass, uncertainty, outside = (None if each is None else ak.to_numpy(ak.flatten(each)) for each in lists)
+    assert mass is not None and outside is not None
+    return MassEstimate(mass, uncertainty, outside)
 
 
 @dataclass(frozen=True)

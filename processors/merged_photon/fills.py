@@ -1,7 +1,6 @@
 """The histograms of each sample. An algorithm's are in a folder of its name, with the mass as the first axis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from ...core.settings import Settings
 from ...models.merged_photon import NO_PAIR, MassEstimate
 from ..columns import values
 from ..selection import Survivors
-from .algorithms import Algorithm, Inputs, Truth
+from .algorithms import Truth, estimate_in
 from .cuts import BARREL_END
 from .pileup import PileupBranch, PileupTable
 from .selections import Candidates, PhotonSelection
@@ -89,9 +88,8 @@ class Regression:
     """What every sample with regressed masses has."""
 
     selection: PhotonSelection
-    inputs: Inputs
-    algorithms: Mapping[str, Algorithm]
-    """By safe name. The first is the one that is calibrated."""
+    algorithms: tuple[str, ...]
+    """The safe names that their columns start with. The first is the one that is calibrated."""
     masses: MassAxis
 
 
@@ -104,7 +102,8 @@ class _MassFill(ABC):
             return {}
         candidates, histograms = self.regression.selection.candidates(survivors), Histograms()
         outside = axis.Integer(0, 2, name="outside", label="Outside the training range")
-        for name, estimate in self.regression.inputs.estimates(candidates, self.regression.algorithms).items():
+        for name in self.regression.algorithms:
+            estimate = estimate_in(survivors.columns, name)
             own = self._histograms(name, candidates, estimate)
             own["training_range"] = _filled((outside, estimate.outside.astype(int)))
             histograms |= {f"{name}/{key}": histogram for key, histogram in own.items()}
@@ -201,20 +200,16 @@ class SignalFill(ProbeFill):
     def __call__(self, survivors: Survivors) -> Histograms:
         if survivors.nominal:
             return super().__call__(survivors)
-        candidates, (name, algorithm) = self.regression.selection.candidates(survivors), self._calibrated
-        estimate = self.regression.inputs.estimates(candidates, {name: algorithm})[name]
+        candidates, name = self.regression.selection.candidates(survivors), self.regression.algorithms[0]
+        estimate = estimate_in(survivors.columns, name)
         return {f"{name}/{key}": value for key, value in self._for_templates(name, candidates, estimate).items()}
-
-    @property
-    def _calibrated(self) -> tuple[str, Algorithm]:
-        return next(iter(self.regression.algorithms.items()))
 
     def _histograms(self, name: str, candidates: Candidates, estimate: MassEstimate) -> Histograms:
         mass, weight = (self.regression.masses.axis(), estimate.mass), candidates.weight
         return {
             "mass_pt": _filled(mass, (_pt_ranges(self.pt_ranges), candidates["pt"]), weight=weight),
             "mass_abs_eta": _filled(mass, (_ABS_ETA, np.abs(candidates.eta)), weight=weight),
-        } | (self._for_templates(name, candidates, estimate) if name == self._calibrated[0] else {})
+        } | (self._for_templates(name, candidates, estimate) if name == self.regression.algorithms[0] else {})
 
     def _for_templates(self, name: str, candidates: Candidates, estimate: MassEstimate) -> Histograms:
         masses, count = self.regression.masses, len(self.eta_boundaries) + 1

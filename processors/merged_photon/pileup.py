@@ -64,11 +64,13 @@ class PileupTable:
 def _rows(path: Path) -> Iterator[tuple[int, int, float]]:
     """Cells are `run:fill` and `block:block as CMS recorded it`, and the header is one of the comments."""
     header: list[str] = []
-    with path.open(newline="", errors="replace") as file:
+    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         for number, cells in enumerate(csv.reader(line.replace("\0", "") for line in file), 1):
-            if cells and cells[0].lstrip("#").startswith("run"):
+            if not "".join(cells).strip():
+                continue
+            if cells[0].lstrip("#").startswith("run"):
                 header = [cell.strip() for cell in cells]
-            elif cells and not cells[0].startswith("#"):
+            elif not cells[0].startswith("#"):
                 if not {"ls", "avgpu"} <= set(header):
                     raise InputError(f"The pileup table {path} has no columns `ls` and `avgpu`. {_COMMAND}.")
                 try:

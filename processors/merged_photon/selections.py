@@ -13,7 +13,7 @@ from ...core.arrays import Array, Columns
 from ...core.errors import InputError
 from ...core.ranges import inside
 from ..columns import branch, offsets, values
-from ..selection import Selected, Survivors
+from ..selection import Cutflow, Selected, Survivors
 from .cuts import DielectronCuts, DiphotonCuts, ElectronPhotonCuts, PairCuts, PhotonCuts
 
 CutsT = TypeVar("CutsT", bound=PairCuts)
@@ -99,6 +99,8 @@ class PhotonSelection(ABC):
     """By role, as `Branches.chosen` gives them."""
     extra_roles: ClassVar[tuple[str, ...]] = ()
     """What it reads beyond the preselection's branches."""
+    names_candidates: ClassVar[tuple[str, ...]] = ("leading", "subleading", "leading_is_probe", "subleading_is_probe")
+    """The columns that `candidates` goes by."""
 
     @abstractmethod
     def __call__(self, events: ak.Array) -> Selected: ...
@@ -112,6 +114,7 @@ class SinglesSelection(PhotonSelection):
     """Every preselected photon: the particle guns of training and validation."""
 
     cuts: PhotonCuts
+    names_candidates = ("candidates",)
 
     def _chosen(self, photons: Photons) -> Array:
         return photons.passing(self.cuts) & (photons["true_mass"] >= 0 if "true_mass" in photons else True)
@@ -120,7 +123,9 @@ class SinglesSelection(PhotonSelection):
         photons = Photons(events, self.branches)
         counts = np.bincount(photons.event[self._chosen(photons)], minlength=len(events)).astype(np.int32)
         entries = np.flatnonzero(counts)
-        return Selected(entries, {"candidates": counts[entries]}, {"a preselected photon": len(entries)})
+        cutflow = Cutflow(entries)
+        cutflow.keep("a preselected photon", entries)
+        return Selected(entries, {"candidates": counts[entries]}, cutflow)
 
     def candidates(self, survivors: Survivors) -> Candidates:
         photons = Photons(survivors.events, self.branches)
@@ -140,14 +145,11 @@ class _Pairs:
         """(pairs, 2): the leading and the subleading photon."""
         pt, eta, phi = (photons[role][self.index].astype(np.float64) for role in ("pt", "eta", "phi"))
         self.mass = np.sqrt(2 * pt.prod(axis=1) * (np.cosh(eta[:, 0] - eta[:, 1]) - np.cos(phi[:, 0] - phi[:, 1])))
-        self.kept, self.cutflow = np.ones(len(index), bool), {name: len(index)}
-        self.cut("photon pT", (pt >= cuts.min_pt).all(axis=1))
-        self.cut("pair mass", inside(self.mass, cuts.mass))
-        self.cut("pT over pair mass", (pt >= self.mass[:, None] * cuts.min_pt_over_mass).all(axis=1))
-
-    def cut(self, name: str, passed: Array | np.bool) -> None:
-        self.kept &= passed
-        self.cutflow[name] = int(self.kept.sum())
+        self.cutflow = Cutflow(self.entries)
+        self.cutflow.keep(name, self.entries)
+        self.cutflow.cut("photon pT", (pt >= cuts.min_pt).all(axis=1))
+        self.cutflow.cut("pair mass", inside(self.mass, cuts.mass))
+        self.cutflow.cut("pT over pair mass", (pt >= self.mass[:, None] * cuts.min_pt_over_mass).all(axis=1))
 
     def selected(self, probes: Array | tuple[bool, bool]) -> Selected:
         """`probes` says which of the leading and the subleading photon are regressed."""
@@ -160,8 +162,8 @@ class _Pairs:
             "leading_is_probe": probes[:, 0],
             "subleading_is_probe": probes[:, 1],
         }
-        kept = {name: column[self.kept] for name, column in columns.items()}
-        return Selected(self.entries[self.kept], kept, self.cutflow)
+        kept = {name: column[self.cutflow.passed] for name, column in columns.items()}
+        return Selected(self.entries[self.cutflow.passed], kept, self.cutflow)
 
 
 @dataclass(frozen=True)
@@ -195,13 +197,13 @@ class DiphotonSelection(PairSelection[DiphotonCuts]):
         pairs, cuts = self._pairs(events), self.cuts
         photons, probe = pairs.photons, pairs.index[:, 1]
         if cuts.veto_other_photons:
-            pairs.cut("no other photon", np.diff(photons.offsets)[pairs.entries] == 2)
-        pairs.cut("subleading pT", inside(photons["pt"][probe], cuts.probe_pt))
+            pairs.cutflow.cut("no other photon", np.diff(photons.offsets)[pairs.entries] == 2)
+        pairs.cutflow.cut("subleading pT", inside(photons["pt"][probe], cuts.probe_pt))
         clean = photons.below("sieie", cuts.probe_max_sieie)
         clean &= photons.below("charged_isolation", cuts.probe_max_relative_charged_isolation * photons["pt"])
         if "mva" in photons:
             clean &= photons["mva"] > cuts.probe_min_mva
-        pairs.cut("subleading shape and isolation", clean[probe])
+        pairs.cutflow.cut("subleading shape and isolation", clean[probe])
         return pairs.selected((False, True))
 
 
@@ -216,9 +218,9 @@ class TagAndProbeSelection(PairSelection[DielectronCuts]):
         matched, tight = self._electron_matches(photons)
         pairs = _Pairs(photons, photons.passing(self.cuts.photon) & matched, "two electrons", self.cuts)
         tags = tight[pairs.index]
-        pairs.cut("a tight tag", tags.any(axis=1))
+        pairs.cutflow.cut("a tight tag", tags.any(axis=1))
         probes = tags[:, ::-1] & photons.in_barrel(self.cuts.probe_max_abs_eta)[pairs.index]
-        pairs.cut("a probe in the barrel", probes.any(axis=1))
+        pairs.cutflow.cut("a probe in the barrel", probes.any(axis=1))
         return pairs.selected(probes)
 
     def _electron_matches(self, photons: Photons) -> tuple[Array, Array]:

@@ -13,18 +13,23 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import JobError
 from ...core.histograms import MAX_CELLS, Histograms
+from ...core.names import safe_name
 from ...models.ensemble import RatioEnsemble
+from ..binned import LEFT_OUT, Grid, Variable, axis_of, bin_index, index_axis, name_axis
 from ..columns import identity_keys
-from ..selection import Survivors
-from .binned import LEFT_OUT, Grid, axis_of, bin_index, index_axis, name_axis
-from .layout import Category, Layout, Region, Variable
-from .samples import TrainingSample, feature_matrix, finite, flag, held_out
+from ..histograms import Part
+from ..selection import Survivors, finite, flag
+from .layout import Category, Layout, Region, Regions
+from .samples import TrainingSample, feature_matrix, held_out
+from .weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, of_members
 
 RELATIVE_WEIGHT = Variable("relative_weight", "weight / training yield ratio", edges=np.geomspace(1e-3, 1e5, 801))
 
 
 @dataclass(frozen=True)
 class SearchFill:
+    """Takes the weights from the ensembles' columns, and from the ensembles themselves only what their cards say."""
+
     layout: Layout
     ensemble: RatioEnsemble
     alternative: RatioEnsemble | None = None
@@ -49,6 +54,19 @@ class SearchFill:
         return histograms
 
 
+def declared_parts(regions: Regions, *, blind: bool, signal: bool) -> list[Part]:
+    """What a search makes of each declared histogram: the same samples as of its observable, in every region."""
+    parts = []
+    for region in regions.places:
+        folder, source = safe_name(region), (region, regions.source)
+        parts += [Part(f"{folder}/source", source), Part(f"{folder}/predicted", source, BACKGROUND_WEIGHT)]
+        if not (blind and region == regions.signal):
+            parts.append(Part(f"{folder}/target", (region, regions.target)))
+        if not signal:
+            parts.append(Part(f"{folder}/predicted_members", source, of_members(BACKGROUND_WEIGHT), members=True))
+    return parts
+
+
 def require_size(layout: Layout, members: int) -> None:
     for category in layout.regions.categories:
         variables = [v for v in (category.slices, layout.observable_of(category)) if v]
@@ -66,13 +84,13 @@ class _Weighted:
     rows: Array
     weight: Array
     """Their own event weights."""
-    members: Array
-    """(rows, members)"""
+    mean: Array
+    of_all: Array
+    """(events, members), for every event of the chunk."""
 
     @cached_property
-    def mean(self) -> Array:
-        mean: Array = self.members.mean(axis=1, dtype=np.float64)
-        return mean
+    def members(self) -> Array:
+        return np.asarray(self.of_all[self.rows])
 
     @cached_property
     def quartiles(self) -> tuple[Array, Array, Array]:
@@ -93,14 +111,19 @@ class _Weighted:
 class _Chunk:
     def __init__(self, fill: SearchFill, survivors: Survivors) -> None:
         self.fill, self.layout, self.regions = fill, fill.layout, fill.layout.regions
-        self.survivors, self.columns, self.weight = survivors, survivors.columns, survivors.weight
+        self.survivors, self.weight = survivors, survivors.weight
+        self.columns = survivors.columns_with(variable.column for variable in fill.layout.variables)
         self.source, self.target = self.flag(self.regions.source), self.flag(self.regions.target)
         self.has_features = self.flag(self.regions.has_features)
         used = self.inside("signal")
         if survivors.nominal:
             used = np.any([self.flag(name) for name in self.regions.places], axis=0) & (self.source | self.target)
-        self.features = feature_matrix(self.layout, self.columns, used & self.has_features)
-        self.weighted = self._apply(fill.ensemble, used)
+        self.used = used
+        self.weighted = self._weighted(BACKGROUND_WEIGHT, used)
+
+    @cached_property
+    def features(self) -> Array:
+        return feature_matrix(self.layout.inputs, self.columns, self.used & self.has_features)
 
     def flag(self, name: str | None) -> Array:
         return flag(self.columns, name)
@@ -113,19 +136,15 @@ class _Chunk:
         mask = self.flag(self.layout.column(region)) & (self.source | self.target)
         return mask & held_out(self.keys, self.fill.held_out) if region == "held_out" else mask
 
-    def _apply(self, ensemble: RatioEnsemble, mask: Array) -> _Weighted:
+    def _weighted(self, column: str, mask: Array) -> _Weighted:
         rows = np.flatnonzero(mask & self.source)
-        if (known := self.has_features[rows]).all():
-            return _Weighted(rows, self.weight[rows], ensemble.weights(self.features[rows]))
-        members = np.tile(np.array(ensemble.model.card.normalisation["yield_ratios"], np.float32), (len(rows), 1))
-        members[known] = ensemble.weights(self.features[rows[known]])
-        return _Weighted(rows, self.weight[rows], members)
+        return _Weighted(rows, self.weight[rows], self.columns[column][rows], self.columns[of_members(column)])
 
     @cached_property
     def retrained(self) -> _Weighted | None:
         if self.fill.alternative is None:
             return None
-        return self._apply(self.fill.alternative, self.inside("signal") | self.flag(self.regions.second_training))
+        return self._weighted(ALTERNATIVE_WEIGHT, self.inside("signal") | self.flag(self.regions.second_training))
 
     def _grids(self, category: Category, region: Region) -> tuple[Grid, Grid]:
         """Of the slices and the observable, and of the observable alone."""
@@ -212,8 +231,8 @@ class _Chunk:
         everything = Grid((index_axis("total", 1),), np.zeros((len(self.weight), 1), np.int64))
         histograms: Histograms = {}
         for name, weighted, sample in (
-            ("predicted", self.weighted, TrainingSample(self.layout, self.regions.training, self.fill.held_out)),
-            ("alternative", self.retrained, TrainingSample(self.layout, self.regions.second_training)),
+            ("predicted", self.weighted, TrainingSample.of(self.layout, self.regions.training, self.fill.held_out)),
+            ("alternative", self.retrained, TrainingSample.of(self.layout, self.regions.second_training)),
         ):
             if weighted is not None:
                 grid, folder = everything.where(sample.mask(self.columns, self.keys)), f"normalisation/{name}"

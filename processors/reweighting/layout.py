@@ -10,6 +10,7 @@ from ...core.arrays import Array
 from ...core.errors import JobError
 from ...core.names import safe_name
 from ...models.card import Input
+from ..binned import Variable
 
 Region = Literal["signal", "validation", "training", "held_out"]
 """`held_out` is the part of the training region that no network has seen."""
@@ -18,23 +19,6 @@ _FEATURE_BINS = 30
 
 IN_A_REGION = "in a region"
 """The cut at which a blind job's hidden events leave the cutflow, together with the events outside all regions."""
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A column of the selection, with what it takes to histogram it."""
-
-    column: str
-    label: str = ""
-    """For axes, without the unit. May hold mathtext."""
-    unit: str = ""
-    edges: Sequence[float] | Array = ()
-    """The fine bins that are filled, which the fit stage merges. A feature without any gets its training range."""
-
-    @property
-    def title(self) -> str:
-        name = self.label or self.column
-        return f"{name} [{self.unit}]" if self.unit else name
 
 
 @dataclass(frozen=True)
@@ -76,7 +60,7 @@ class Regions:
     has_features: str | None = None
     """Events for which it is false are in no training, and take the target/source yield ratio as their weight."""
     categories: Sequence[Category] = (EVERYTHING,)
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False)
     """What the report calls the source and target columns, if not by their names."""
 
     @property
@@ -109,8 +93,7 @@ class Layout:
             for variable in filter(None, (self.observable_of(category), category.slices)):
                 if len(variable.edges) == 0:
                     raise JobError(f"The variable {variable.column} is fitted, so it needs `edges`.")
-        variables = (self.observable, *(v for c in self.regions.categories for v in (c.observable, c.slices) if v))
-        for variable in (*self.features, *variables):
+        for variable in self.variables:
             if len(variable.edges) == 1 or not (np.diff(variable.edges) > 0).all():
                 raise JobError(f"The `edges` of {variable.column} must be two or more rising numbers.")
         if len({self.folder(category, "") for category in self.regions.categories}) < len(self.regions.categories):
@@ -119,6 +102,12 @@ class Layout:
     @property
     def inputs(self) -> list[str]:
         return [feature.column for feature in self.features]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """All that are histogrammed."""
+        in_categories = [each for c in self.regions.categories for each in (c.observable, c.slices) if each]
+        return [*self.features, self.observable, *in_categories]
 
     def category(self, name: str) -> Category:
         known = {category.name: category for category in self.regions.categories}

@@ -8,10 +8,13 @@ import numpy as np
 from ...core.arrays import Array, Columns
 from ...core.random import uniform
 from ...models.anomaly import AnomalyScore
+from ...models.model import Model
 from ..columns import identity_keys
 from ..selection import Survivors
 from .alignment import aligned_sequences
 from .constituents import ConstituentBranches
+
+SCORED = "x_is_heavy"
 
 
 def jet_sequences(events: ak.Array, entries: Array, jets: Array, *, layout: ConstituentBranches, length: int) -> Array:
@@ -41,17 +44,16 @@ class UntaggedJets:
 
 @dataclass(frozen=True)
 class AnomalyTag:
-    """The columns `anomaly_score`, NaN for an X candidate that is too light or too sparse, and `anomaly`."""
+    """The columns `anomaly_score`, NaN for an X candidate that is not `SCORED` or too sparse, and `anomaly`."""
 
-    network: AnomalyScore
     layout: ConstituentBranches
-    least_mass: float
     threshold: float
 
-    def __call__(self, survivors: Survivors) -> Columns:
-        heavy = survivors.columns["m_x"] > self.least_mass
+    def __call__(self, model: Model, survivors: Survivors) -> Columns:
+        network = AnomalyScore(model)
+        heavy = survivors.columns[SCORED]
         entries, jets = survivors.entries[heavy], survivors.columns["x_jet"][heavy]
         score = np.full(len(heavy), np.nan)
-        sequences = jet_sequences(survivors.events, entries, jets, layout=self.layout, length=self.network.length)
-        score[heavy] = self.network.predict(sequences)
+        sequences = jet_sequences(survivors.events, entries, jets, layout=self.layout, length=network.length)
+        score[heavy] = network.predict(sequences)
         return {"anomaly_score": score, "anomaly": score > self.threshold}

@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...core.compiled import kernel
 from ...core.errors import InputError
 from ...core.settings import Settings
-from ..columns import offsets, values
+from ..columns import branch, offsets, values
 
 CHARGED_IDS = (11, 13, 211)
 
@@ -31,13 +31,14 @@ class ConstituentBranches(Settings):
     particles: str
     """The collection's name, as in `PFCand_pt`."""
     jet_index: str
-    particle_index: str
+    particle_index: str | None = None
+    """Left out where the table of links holds the particles' momenta itself."""
     pileup_weight: str | None = None
     """For files whose particles' pT does not carry it yet."""
 
     @property
     def _links(self) -> list[str]:
-        return [self.jet_index, self.particle_index, *([self.pileup_weight] if self.pileup_weight else [])]
+        return [name for name in (self.jet_index, self.particle_index, self.pileup_weight) if name]
 
     @property
     def for_momenta(self) -> list[str]:
@@ -63,12 +64,16 @@ class ConstituentBranches(Settings):
         return values(events, self.pileup_weight)[rows] if self.pileup_weight else np.ones(len(rows), np.float32)
 
     def _rows(self, events: ak.Array, entries: Array, jets: Array, field: str) -> tuple[Array, Array]:
+        if self.particle_index:
+            particles = values(events, self.particle_index)
+        else:
+            particles = ak.to_numpy(ak.flatten(ak.local_index(branch(events, self.jet_index))))
         bounds, rows, dangling = _linked_rows(
             entries.astype(np.int64),
             jets.astype(np.int64),
             offsets(events, self.jet_index),
             values(events, self.jet_index).astype(np.int32),
-            values(events, self.particle_index).astype(np.int32),
+            particles.astype(np.int32),
             offsets(events, f"{self.particles}_{field}"),
         )
         if dangling:
@@ -80,10 +85,13 @@ class ConstituentBranches(Settings):
 
 
 _PFNANO = {"particles": "PFCands", "jet_index": "FatJetPFCands_jetIdx", "particle_index": "FatJetPFCands_pFCandsIdx"}
+_OWN_MOMENTA = {"particles": "FatJetPFCands", "jet_index": "FatJetPFCands_jetIdx"}
 KNOWN_LAYOUTS = (
     ConstituentBranches(particles="PFCand", jet_index="FatJetPFCand_jetIdx", particle_index="FatJetPFCand_pfCandIdx"),
     ConstituentBranches(**_PFNANO, pileup_weight="PFCands_puppiWeight"),
     ConstituentBranches(**_PFNANO),
+    ConstituentBranches(**_OWN_MOMENTA, pileup_weight="FatJetPFCands_puppiWeight"),
+    ConstituentBranches(**_OWN_MOMENTA),
 )
 
 

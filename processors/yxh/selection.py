@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ...core.settings import for_year
 from ..columns import offsets, values
 from ..reweighting.layout import IN_A_REGION
-from ..selection import Selected
+from ..selection import Cutflow, Selected
 from .constituents import ConstituentBranches
 from .settings import Cuts
 from .tagger import Tagger
@@ -28,8 +28,8 @@ class YXHSelection:
 
     cuts: Cuts
     tagger: Tagger
-    tracks: str | ConstituentBranches | None
-    """Where a jet's track count comes from: a `FatJet` branch, or its constituents."""
+    tracks: str | ConstituentBranches | float | None
+    """Where a jet's track count comes from: a `FatJet` branch, its constituents, or one number for all."""
     year: str | None = None
 
     def __post_init__(self) -> None:
@@ -72,16 +72,14 @@ class YXHSelection:
                 "alternative": bands.alternative,
             }.items()
         }
-        passed, cutflow = np.ones(len(entries), bool), {"two large jets": len(entries)}
-        for name, cut in {
-            "leading jet pT": pt[leading] > cuts.leading_pt,
-            "dijet mass": m_y > cuts.pair_mass,
-            "jet mass": np.fmax(mass[leading], mass[second]) > cuts.heavier_mass,
-            IN_A_REGION: np.any(list(regions.values()), axis=0),
-        }.items():
-            passed &= cut
-            cutflow[name] = int(passed.sum())
+        cutflow = Cutflow(entries)
+        cutflow.keep("two large jets", entries)
+        cutflow.cut("leading jet pT", pt[leading] > cuts.leading_pt)
+        cutflow.cut("dijet mass", m_y > cuts.pair_mass)
+        cutflow.cut("jet mass", np.fmax(mass[leading], mass[second]) > cuts.heavier_mass)
+        cutflow.cut(IN_A_REGION, np.any(list(regions.values()), axis=0))
 
+        passed = cutflow.passed
         entries, higgs, x = entries[passed], higgs[passed], x[passed]
         tag_threshold, two_prong_threshold = self._thresholds()
         two_prong = values(events, f"FatJet_{self.cuts.two_prong.branch}")[x]
@@ -102,6 +100,8 @@ class YXHSelection:
         columns["energy_h"] = higgs_jet[3]
         if isinstance(self.tracks, str):
             columns["n_tracks"] = values(events, f"FatJet_{self.tracks}")[higgs].astype(float)
+        elif isinstance(self.tracks, float):
+            columns["n_tracks"] = np.full(len(entries), self.tracks)
         elif self.tracks:
             columns["n_tracks"] = self.tracks.track_count(events, entries, columns["h_jet"]).astype(float)
         columns |= _subjets(events, entries, higgs) | self._resolved(events, entries, higgs_jet, ~merged)

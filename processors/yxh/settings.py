@@ -5,8 +5,10 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from ...core.ranges import Range
-from ...core.settings import ByYear, Settings
+from ...core.settings import SAME_EVENTS, ByYear, Settings
 from .constituents import ConstituentBranches
+
+HEAVIEST_JET = 7000
 
 
 class Xbb(Settings):
@@ -41,7 +43,7 @@ class LargeJets(Settings):
     """At least one of the two is heavier than this."""
     mass_branch: str = "msoftdrop"
     """Gives m_H and the m_X of a large jet."""
-    track_count_branch: str | None = None
+    track_count_branch: Annotated[str | None, SAME_EVENTS] = None
     """Left out: `chMultiplicity`, or else the charged constituents, or else `nConstituents`."""
 
 
@@ -57,6 +59,8 @@ class HiggsMass(Settings):
 
     @model_validator(mode="after")
     def _signal_stands_alone(self) -> Self:
+        if self.edges[0] < 0 or self.edges[-1] > HEAVIEST_JET:
+            raise ValueError(f"the bands must lie between 0 and {HEAVIEST_JET} GeV")
         for name in ("low_sideband", "high_sideband", "training", "alternative"):
             low, high = getattr(self, name)
             if low < self.signal[1] and self.signal[0] < high:
@@ -95,7 +99,7 @@ class Cuts(Settings):
     xbb: Xbb
     large_jets: LargeJets = LargeJets()
     higgs_mass: HiggsMass = HiggsMass()
-    two_prong: TwoProng = TwoProng()
-    resolved: Resolved = Resolved()
-    constituents: ConstituentBranches | None = None
+    two_prong: Annotated[TwoProng, SAME_EVENTS] = TwoProng()
+    resolved: Annotated[Resolved, SAME_EVENTS] = Resolved()
+    constituents: Annotated[ConstituentBranches | None, SAME_EVENTS] = None
     """Left out: `PFCand` of NanoAOD v15 or `PFCands` of PFNano, whichever a dataset has."""

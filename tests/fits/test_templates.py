@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.stats import chi2, kstest
 
 from demitasse.core.errors import FitError
+from demitasse.core.histograms import Counts
 from demitasse.fits.binning import Binning, add_bins, choose_bins, merged
 from demitasse.fits.closure import closure, compare, residuals, smoothed_residuals
-from demitasse.fits.prediction import Counts, Envelope, Prediction, Retrained
+from demitasse.fits.prediction import Envelope, Prediction, Retrained
 from demitasse.fits.templates import build_templates, dominance
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)

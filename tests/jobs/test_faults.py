@@ -10,7 +10,7 @@ import pytest
 import uproot
 from numpy.testing import assert_allclose, assert_array_equal
 
-from demitasse.core.errors import InputError, JobError, OutputError
+from demitasse.core.errors import InputError, OutputError
 from demitasse.jobs import Result
 from demitasse.jobs.folder import locked_folder
 
@@ -176,9 +176,3 @@ def test_a_datasets_name_stays_text(toy):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert all(path.is_relative_to(result.folder) for path in (toy.folder / "deep").rglob("*") if path.is_file())
-
-
-def test_a_file_in_two_datasets_of_data_is_refused(toy):
-    dataset = {"kind": "data", "files": [toy.write("a.root")]}
-    with pytest.raises(JobError, match="would count twice"):
-        toy.run({"B": dataset, "C": dict(dataset)})

@@ -12,6 +12,7 @@ datasets:
     kind: simulation
     files: a.root
     cross_section_pb: 1e-3
+    sum_of_weights: events
 jet_pt: 050
 """
 

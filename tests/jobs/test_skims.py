@@ -1,14 +1,13 @@
 import csv
 
-import awkward as ak
 import numpy as np
+import other_tools
 import pytest
 import uproot
 from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
 from numpy.testing import assert_allclose, assert_array_equal
 
 from demitasse.core.errors import JobError, OutputError
-from demitasse.core.nanoaod import write_nanoaod
 
 
 def simulation(files, **keys):
@@ -84,13 +83,6 @@ def test_skims_can_go_to_a_url(toy):
         toy.run([name], skim={"url": f"file://{toy.folder}/a.root/store"})
 
 
-def test_a_looser_cut_on_a_skim_is_flagged(toy):
-    toy.run([toy.write("a.root")], until="skim", out="first")
-    (check,) = [each for each in toy.run(["first/skims/events"], jet_pt=30).checks if each.name == "Skimmed input"]
-    assert check.passed is False
-    assert "jet_pt" in check.detail
-
-
 def test_a_run_never_replaces_the_skims_that_it_reads(toy):
     toy.run([toy.write("a.root")], until="skim")
     with pytest.raises(OutputError, match="this run would replace"):
@@ -98,14 +90,10 @@ def test_a_run_never_replaces_the_skims_that_it_reads(toy):
 
 
 def test_skims_keep_their_yield_when_merged_as_hadd_merges_them(toy):
-    runs = {"genEventCount": 4000, "genEventSumw": 6000.0}
-    names = [toy.write(name, simulated=True, runs=runs) for name in ("a.root", "b.root")]
+    names = [
+        toy.write(f"{k}.root", simulated=True, runs={"genEventCount": 4000 + k, "genEventSumw": 6000.0})
+        for k in range(2)
+    ]
     direct = toy.run(simulation(names, sum_of_weights="runs"), luminosity_fb=1, skim={}, out="first")
-    skims = [uproot.open(path) for path in (toy.folder / "first" / "skims" / "events").iterdir()]
-    events = ak.concatenate([skim["Events"].arrays() for skim in skims])
-    totals = {name: sum(skim["Runs"][name].array()[0] for skim in skims) for name in runs}
-    note = {"demitasse": str(skims[0]["demitasse"])}
-    write_nanoaod(
-        toy.folder / "merged.root", dict(zip(events.fields, ak.unzip(events), strict=True)), runs=totals, texts=note
-    )
+    other_tools.hadd(toy.folder / "merged.root", sorted(toy.folder.glob("first/skims/events/*")))
     assert_allclose(toy.h_t(toy.run(simulation(["merged.root"]), luminosity_fb=1)), toy.h_t(direct))

@@ -7,10 +7,13 @@ import pytest
 from demitasse.core.errors import InputError, JobError, ModelError
 from demitasse.models.ensemble import RatioEnsemble
 from demitasse.models.model import BUNDLED
+from demitasse.processors.binned import Variable
+from demitasse.processors.inference import with_outputs
 from demitasse.processors.reweighting.fill import SearchFill
-from demitasse.processors.reweighting.layout import IN_A_REGION, Category, Layout, Regions, Variable
-from demitasse.processors.reweighting.samples import BlindedSelection, TrainingSample, selected
-from demitasse.processors.selection import Selected, Survivors
+from demitasse.processors.reweighting.layout import IN_A_REGION, Category, Layout, Regions
+from demitasse.processors.reweighting.samples import KeepRegions, TrainingSample
+from demitasse.processors.reweighting.weights import BACKGROUND_WEIGHT, EnsembleWeights
+from demitasse.processors.selection import Selected, Survivors, selected
 
 EDGES, SLICES = np.linspace(0, 1, 6), (0.1, 0.5, 0.9)
 REGIONS = Regions("untagged", "tagged", training="CR", validation="VR", signal="SR", has_features="whole")
@@ -33,7 +36,9 @@ def survivors_of(fill, count):
     columns |= {"x": rng.uniform(-0.1, 1.1, count), "y": rng.random(count)}
     columns |= {"chosen": rng.random(count) < 0.5, "whole": rng.random(count) < 0.9}
     ids = {"run": np.ones(count, int), "luminosityBlock": np.ones(count, int), "event": np.arange(count)}
-    return Survivors(ak.Array(ids), np.arange(count), columns, rng.uniform(-0.5, 2, count))
+    survivors = Survivors(ak.Array(ids), np.arange(count), columns, rng.uniform(-0.5, 2, count))
+    weights = EnsembleWeights(BACKGROUND_WEIGHT, fill.ensemble.inputs, "untagged", "whole", REGIONS.places, ())
+    return with_outputs(survivors, weights(fill.ensemble.model, survivors))
 
 
 def test_the_fill_equals_a_plain_loop(fill):
@@ -69,7 +74,7 @@ def test_an_empty_chunk_gives_the_same_histograms(fill):
 def test_the_closure_in_the_training_region_uses_exactly_the_events_that_did_not_train(fill):
     survivors = survivors_of(fill, 3000)
     survivors = replace(survivors, weight=np.ones(3000), columns=survivors.columns | {"whole": np.ones(3000, bool)})
-    trained = TrainingSample(fill.layout, "CR", fill.held_out)(survivors)["target"].sum()
+    trained = TrainingSample.of(fill.layout, "CR", fill.held_out)(survivors)["target"].sum()
     tested = fill(survivors)["x/CR_held_out/target"].sum().value
     assert trained + tested == (survivors.columns["CR"] & survivors.columns["tagged"]).sum()
     assert tested / (trained + tested) == pytest.approx(0.3, abs=0.08)
@@ -81,7 +86,7 @@ def test_bad_columns_and_models_are_named(fill):
         fill(replace(survivors, columns=survivors.columns | {"x": np.full(50, np.nan)}))
     with pytest.raises(JobError, match="'SR' must be boolean"):
         fill(replace(survivors, columns=survivors.columns | {"SR": np.ones(50)}))
-    with pytest.raises(JobError, match="no column 'chosen'"):
+    with pytest.raises(JobError, match="no column or branch 'chosen'"):
         fill(replace(survivors, columns={k: v for k, v in survivors.columns.items() if k != "chosen"}))
     with pytest.raises(ModelError, match="trained on the inputs"):
         replace(fill, layout=replace(fill.layout, features=fill.layout.features[::-1]))
@@ -105,7 +110,7 @@ EVENTS = ak.Array(
 
 
 def test_no_two_rows_of_a_blind_cutflow_differ_by_the_hidden_events():
-    blind, open_ = (BlindedSelection(select, REGIONS, blind)(EVENTS) for blind in (True, False))
+    blind, open_ = (KeepRegions.of(REGIONS, blind=blind)(select(EVENTS)) for blind in (True, False))
     assert (blind.entries.tolist(), open_.entries.tolist()) == ([2, 3, 4], [0, 1, 2, 3, 4])
     assert blind.cutflow == {"good": 6, "window, in a region": 3}
 
@@ -113,9 +118,13 @@ def test_no_two_rows_of_a_blind_cutflow_differ_by_the_hidden_events():
         result = select(events)
         return Selected(result.entries, result.columns, {"good": 6, IN_A_REGION: 5, "veto": 5})
 
-    assert BlindedSelection(with_a_later_cut, REGIONS, True)(EVENTS).cutflow == {"good": 6, IN_A_REGION: 3, "veto": 3}
+    assert KeepRegions.of(REGIONS, blind=True)(with_a_later_cut(EVENTS)).cutflow == {
+        "good": 6,
+        IN_A_REGION: 3,
+        "veto": 3,
+    }
 
 
 def test_a_training_region_may_not_reach_into_the_signal_region():
     with pytest.raises(JobError, match="both SR and SR"):
-        BlindedSelection(select, replace(REGIONS, alternative="SR"), blind=False)(EVENTS)
+        KeepRegions.of(replace(REGIONS, alternative="SR"), blind=False)(select(EVENTS))

@@ -1,13 +1,11 @@
 """What the merged-photon fits leave in `summary.json`, `histograms.root` and the correction file."""
 
-from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-import numpy as np
-
 from ....core.histograms import Histograms
 from ....core.names import safe_name
+from ....core.plain import plain
 from ....fits.merged_photon.calibration import Measurement, correction_set
 from ....fits.merged_photon.peaks import NoFit, Peak
 from ....fits.merged_photon.scan import Scan
@@ -45,11 +43,13 @@ def outputs(context: PhotonContext, results: Results) -> Outputs:
     files = {}
     if calibration:
         summary["calibration"]["years"] = {year: list(map(_measured, one)) for year, one in calibration.years.items()}
-        model = context.models.get(algorithm)
+        model = context.models.get(safe_name(algorithm))
         what = f"the algorithm {algorithm}" + (f", model sha256 {model.sha256}" if model else "")
         text = correction_set(calibration, description=f"Simulated mass -> N(scale x mass, smear), for {what}")
         files = {CORRECTIONS: text.encode()} if text else {}
-    return Outputs(_plain({key: value for key, value in summary.items() if value}), files, _templates(results))
+    return Outputs(
+        plain({key: value for key, value in summary.items() if value}, _as_mapping), files, _templates(results)
+    )
 
 
 def _measured(measurement: Measurement) -> dict[str, Any]:
@@ -67,17 +67,10 @@ def _templates(results: Results) -> Histograms:
     return histograms
 
 
-def _plain(value: Any) -> Any:
-    """Records as JSON, in which a missing number is null."""
+def _as_mapping(value: Any) -> Any:
     if isinstance(value, NoFit):
         return {"no_fit": value.reason}
-    if is_dataclass(value):
-        names = [field.name for field in fields(value) if field.name not in _LEFT_OUT.get(type(value), ())]
-        return {name: _plain(getattr(value, name)) for name in (*names, "p_value") if hasattr(value, name)}
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    if isinstance(value, float | np.floating):
-        return float(value) if np.isfinite(value) else None
-    return value.item() if isinstance(value, np.generic) else value
+    if not is_dataclass(value):
+        return value
+    names = [field.name for field in fields(value) if field.name not in _LEFT_OUT.get(type(value), ())]
+    return {name: getattr(value, name) for name in (*names, "p_value") if hasattr(value, name)}

@@ -8,18 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
+from ....core.histograms import Counts
 from ....fits.merged_photon.calibration import ALL_YEARS, Calibration, Measurement, folded
 from ....fits.merged_photon.likelihood import ScaleAndSmear
 from ....fits.merged_photon.peaks import NoFit
 from ....fits.merged_photon.scan import Scan
 from ....fits.merged_photon.spectrum import Spectrum
+from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, GREEN, GREY, VERMILION, panels, ratio_panels
 from ....jobs.report.text import literal
 from ..fit.outputs import CORRECTIONS
 from ..fit.results import UNCALIBRATED, Results, Signal, signal_label
 from ..settings import MergedPhotonJob
-from .drawing import MASS, Range, algorithm_label, band, coarse, colour_bar, dots, mass_map
+from .drawing import MASS, Range, algorithm_label, band, coarse, colour_bar, mass_map
 
 MIN_P_VALUE = 0.001
 MAX_DRAWN = 6
@@ -129,7 +131,7 @@ def _events(signal: Signal, key: str) -> str:
 
 
 def _measurement(one: Measurement, shown: Range) -> Figure:
-    figure, ((contours, unused), (axes, ratio)) = ratio_panels(2)
+    figure, ((contours, unused), pair) = ratio_panels(2)
     contours.set_position(contours.get_position().union([contours.get_position(), unused.get_position()]))
     contours.tick_params(labelbottom=True)
     unused.set_visible(False)
@@ -141,21 +143,21 @@ def _measurement(one: Measurement, shown: Range) -> Figure:
         curves["Scan's best fit"] = one.scan.scale, one.scan.smear, VERMILION
     if isinstance(one.fit, ScaleAndSmear):
         curves["Likelihood's best fit"] = one.fit.scale, one.fit.smear, BLUE
+    drawn = []
     for label, (scale, smear, colour) in curves.items():
-        best = folded(simulation, data, scale=scale, smear=smear)
-        band(axes, best, colour=colour, label=label)
-    dots(axes, data, "Data")
-    axes.set(ylabel=f"Probes / {1000 * (data.edges[1] - data.edges[0]):.0f} MeV", ylim=(0, None))
-    axes.legend(loc="upper right", labelspacing=0.2)
-    band(ratio, _over(best, best), colour=colour)
-    dots(ratio, _over(data, best))
-    ratio.set(xlabel=MASS, ylabel="Over fit", ylim=(0.2, 1.8), xlim=shown)
+        moved = folded(simulation, data, scale=scale, smear=smear)
+        drawn.append(Curve(label, moved.values, moved.errors, colour))
+    ylabel = f"Probes / {1000 * (data.edges[1] - data.edges[0]):.0f} MeV"
+    draw_comparison(
+        pair, data.edges, drawn[-1], data.inside, drawn[:-1], xlabel=MASS, ylabel=ylabel, ratio_label="Over fit"
+    )
     return figure
 
 
 def _over(spectrum: Spectrum, reference: Spectrum) -> Spectrum:
-    by = np.where(reference.sums > 1e-4 * reference.sums.max(), reference.sums, np.nan)
-    return Spectrum(spectrum.edges, spectrum.sums / by, spectrum.squares / by**2)
+    values = reference.counts.values
+    by = np.where(values > 1e-4 * values.max(), values, np.nan)
+    return Spectrum(spectrum.edges, Counts(spectrum.counts.values / by, spectrum.counts.variances / by**2))
 
 
 def _contours(axes: Axes, one: Measurement) -> None:

@@ -12,7 +12,7 @@ from ....fits.merged_photon.spectrum import Spectrum
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, panels
 from ....models.card import Card
-from ..events import PhotonContext, cuts_left_out
+from ..events import PhotonContext, cuts_left_out, trainings
 from ..fit.results import Results
 from .drawing import algorithm_label, band, percent
 
@@ -20,7 +20,7 @@ MAX_OUTSIDE = 0.1
 
 
 def findings(context: PhotonContext, results: Results) -> Findings:
-    cards = {name: model.card for name, model in context.models.items()}
+    cards = {name: model.card for name, model in context.models.items() if name in trainings(context.job)}
     tables = [_networks(cards)] if cards else []
     for name, card in cards.items():
         if scan := card.merit.get("negative_range_scan"):

@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from ....fits.merged_photon.peaks import NOT_CONVERGED, NoFit, Peak
 from ....fits.merged_photon.spectrum import Spectrum
 from ....fits.merged_photon.stability import Trend, Variation
+from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, GREY, VERMILION, panels, ratio_panels
 from ....jobs.report.text import literal
 from ..fit.results import Mesons, Results
 from ..settings import MergedPhotonJob
-from .drawing import MASS, Range, algorithm_label, dots, mass_map, mev, overlay, percent
+from .drawing import MASS, Range, algorithm_label, mass_map, mev, overlay, percent
 
 MESONS = {"pi0": ("π0", 0.134977), "eta": ("η", 0.547862)}
 """Names, and masses in GeV."""
@@ -171,20 +172,20 @@ def _spectra(spectra: Mapping[str, Spectrum], shown: Range) -> Figure:
 
 def _fits(fitted: Mapping[str, tuple[Spectrum, Peak]]) -> Figure:
     figure, pairs = ratio_panels(len(fitted), columns=2 if len(fitted) == 4 else 3)
-    for (axes, ratio), (title, (spectrum, peak)) in zip(pairs, fitted.items(), strict=True):
-        near, total = spectrum.rebinned(peak.edges), peak.signal + peak.background
-        dots(axes, near, "Candidates")
-        axes.plot(near.centres, total, color=BLUE, label="Fit")
-        axes.plot(near.centres, peak.background, color=VERMILION, ls="--", label="Quadratic")
-        step = 1000 * (near.edges[1] - near.edges[0])
-        axes.set(title=literal(title), ylabel=f"Candidates / {step:.0f} MeV", ylim=(0, 1.3 * axes.get_ylim()[1]))
-        axes.legend(loc="upper right", labelspacing=0.2)
-        expected = np.where(total > 1e-3 * total.max(), total, np.nan)
-        ratio.errorbar(
-            near.centres, near.values / expected, near.errors / expected, fmt="o", color="black", ms=2.5, lw=1
+    for pair, (title, (spectrum, peak)) in zip(pairs, fitted.items(), strict=True):
+        near = spectrum.rebinned(peak.edges)
+        draw_comparison(
+            pair,
+            near.edges,
+            Curve("Fit", peak.signal + peak.background, smooth=True),
+            near.inside,
+            [Curve("Quadratic", peak.background, colour=VERMILION, dashed=True, smooth=True)],
+            xlabel=MASS,
+            ylabel=f"Candidates / {1000 * (near.edges[1] - near.edges[0]):.0f} MeV",
+            title=literal(title),
+            data_label="Candidates",
+            ratio_label="Over fit",
         )
-        ratio.axhline(1, color=BLUE, lw=1)
-        ratio.set(xlabel=MASS, ylabel="Over fit", ylim=(0.4, 1.6), xlim=near.edges[[0, -1]])
     return figure
 
 

@@ -107,7 +107,7 @@ class _ChannelBuilder:
             shapes[systematic] = (up, down)
         relative = self.job.normalisation_uncertainties(self.job.calendar_year(dataset))
         if entry.cross_section_uncertainty:
-            relative |= {_cross_section_nuisance(dataset, entry.year): entry.cross_section_uncertainty}
+            relative |= {f"cross_section_{safe_name(self.job.process_of(dataset))}": entry.cross_section_uncertainty}
         return Sample(name, nominal.values, nominal.variances, shapes, {key: 1 + r for key, r in relative.items()})
 
     def _usable(self, sample: Sample) -> Sample:
@@ -120,8 +120,3 @@ class _ChannelBuilder:
                 f"{sample.name} has no events left under {', '.join(empty)}, so it is not varied by that."
             )
         return replace(sample, shapes={name: pair for name, pair in sample.shapes.items() if name not in empty})
-
-
-def _cross_section_nuisance(dataset: str, year: Year) -> str:
-    """`tt_2017` and `tt_2018` are one process."""
-    return f"cross_section_{safe_name(dataset.replace(year, '').strip('_') or dataset if year else dataset)}"

@@ -1,6 +1,6 @@
 """What a reweighted search leaves in the output folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -19,14 +19,14 @@ from .validation import ClosureTest
 from .year import YearOfData
 
 
-def search_outputs(result: SearchResult) -> Outputs:
+def search_outputs(result: SearchResult, further: Mapping[str, Any]) -> Outputs:
     from ....fits.export import fit_inputs
 
     files = fit_inputs(result.model) if result.model else {}
     for point in result.points:
         if point.model:
             files |= fit_inputs(point.model, folder=f"fit_inputs/{safe_name(point.name)}")
-    return Outputs(_summary(result), files, dict(_histograms(result)))
+    return Outputs(_summary(result) | dict(further), files, dict(_histograms(result)))
 
 
 def _summary(result: SearchResult) -> dict[str, Any]:
@@ -43,6 +43,13 @@ def _summary(result: SearchResult) -> dict[str, Any]:
         },
         "background_fit": result.fit.summary() if result.fit else None,
         "closure": [_closure(test) for test in result.closures],
+        "declared_closure": [
+            {"histogram": each.histogram.name, "year": each.year, "region": each.region, "variable": axis.column}
+            | _figures(test)
+            for each in result.declared
+            for axis, test in zip(each.histogram.axes, each.tests, strict=True)
+            if test
+        ],
         "weights": {
             health.year or "all": asdict(health)
             | {
@@ -82,22 +89,18 @@ def _point(point: PointResult) -> dict[str, Any]:
     }
 
 
-def _closure(test: ClosureTest) -> dict[str, Any]:
-    def figures(comparison: Comparison) -> dict[str, Any]:
-        return {
-            "chi2": comparison.chi2,
-            "ndof": comparison.ndof,
-            "slope": comparison.slope,
-            "p_value": comparison.p_value,
-        }
+def _figures(comparison: Comparison) -> dict[str, Any]:
+    return {"chi2": comparison.chi2, "ndof": comparison.ndof, "slope": comparison.slope, "p_value": comparison.p_value}
 
+
+def _closure(test: ClosureTest) -> dict[str, Any]:
     return {
         "year": test.year,
         "region": test.region,
         "category": test.category,
         "variable": test.variable.column,
-        "constant_weight": figures(test.result.before),
-        "ensemble": figures(test.result.after),
+        "constant_weight": _figures(test.result.before),
+        "ensemble": _figures(test.result.after),
     }
 
 

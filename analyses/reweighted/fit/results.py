@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,13 +15,15 @@ from ....fits.templates import Scheme, Template
 from ..settings import SearchJob
 from .background import Background, Slice
 from .channels import build_model
+from .declared import DeclaredClosure
 from .validation import ClosureTest, WeightHealth, closure_tests, weight_health
 from .year import counts
 
 if TYPE_CHECKING:
     from ....fits.inference import BackgroundFit, Inference
 
-SlicesOf = Callable[[Mapping[str, float]], Sequence[Slice]]
+SlicesOf = Callable[[Mapping[str, float] | None], Sequence[Slice]]
+"""Takes a signal point's masses, or None for the background alone."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class SearchResult:
     """Of the background alone, in `slices` and in every year."""
     failure: str | None = None
     """Why there is a `model` but no `fit`."""
+    declared: Sequence[DeclaredClosure] = ()
+    further: Any = None
+    """What the search's `further_fit` gave."""
 
     @property
     def unit(self) -> str:
@@ -88,8 +93,7 @@ class SearchResult:
         return min(built, key=lambda point: point.inference.limit is None, default=None)
 
 
-def fit_search(background: Background, slices_of: SlicesOf, default: Sequence[Slice]) -> SearchResult:
-    """A job without signals fits its background in the `default` slices, if there are any."""
+def fit_search(background: Background, slices_of: SlicesOf) -> SearchResult:
     job = background.job
     signals = _signal_points(job)
     in_pb = all(job.datasets[name].cross_section_pb for names in signals.values() for name in names)
@@ -99,7 +103,7 @@ def fit_search(background: Background, slices_of: SlicesOf, default: Sequence[Sl
     leading = result.leading
     if points and not leading:
         raise FitError(f"No signal point can be fitted. {points[0].name}: {' '.join(points[0].inference.failures)}")
-    if not (slices := leading.slices if leading else default):
+    if not (slices := leading.slices if leading else slices_of(None)):
         return result
     alone, templates = build_model(background, slices)
     result = replace(result, model=leading.model if leading else alone, templates=templates, slices=slices)
@@ -114,7 +118,7 @@ def _signal_points(job: SearchJob) -> dict[str, list[str]]:
     groups: dict[object, list[str]] = {}
     for name, dataset in job.datasets.items():
         if dataset.kind == "signal":
-            groups.setdefault(tuple(dataset.point.items()) or name, []).append(name)
+            groups.setdefault(tuple(dataset.point.items()) or job.process_of(name), []).append(name)
 
     for names in groups.values():
         if len(names) > 1 and (unscaled := [name for name in names if job.datasets[name].cross_section_pb is None]):
@@ -124,7 +128,8 @@ def _signal_points(job: SearchJob) -> dict[str, list[str]]:
             )
 
     def title(names: list[str]) -> str:
-        return "_".join(f"{key}_{value:g}" for key, value in job.datasets[names[0]].point.items())
+        masses = "_".join(f"{key}_{value:g}" for key, value in job.datasets[names[0]].point.items())
+        return masses or job.process_of(names[0])
 
     return {names[0] if len(names) == 1 else safe_name(title(names)): names for names in groups.values()}
 

@@ -10,8 +10,9 @@ from ....core.arrays import Array
 from ....fits.closure import Closure, closure
 from ....fits.prediction import Prediction
 from ....fits.templates import Dominance, dominance
+from ....processors.binned import Variable
 from ....processors.reweighting.fill import RELATIVE_WEIGHT
-from ....processors.reweighting.layout import Category, Region, Variable
+from ....processors.reweighting.layout import Category, Region
 from ..settings import Year
 from .background import Background, Slice
 from .year import YearOfData

@@ -10,9 +10,10 @@ import numpy as np
 
 from ....core.arrays import Array
 from ....core.errors import FitError
-from ....core.histograms import Filled
+from ....core.histograms import Counts, Filled
+from ....core.names import safe_name
 from ....fits.closure import residuals, smoothed_residuals
-from ....fits.prediction import Counts, Envelope, Prediction, Retrained
+from ....fits.prediction import Envelope, Prediction, Retrained
 from ....models.ensemble import RatioEnsemble
 from ....models.model import Model
 from ....processors.reweighting.layout import Category, Layout, Region
@@ -20,15 +21,17 @@ from ..events import ALTERNATIVE, NOMINAL
 from ..settings import SearchJob, Year, of_year
 
 
-def counts(filled: Filled, name: str) -> Counts:
-    """A histogram's contents, with a first axis of one slice where it has no slices."""
-    histogram = filled.histograms[name]
+def counts(filled: Filled, name: str, axis: str | None = None) -> Counts:
+    """A histogram's contents, or its projection on one `axis`, with a first axis of one slice where it has no
+    slices."""
+    histogram = filled.histograms[name] if axis is None else filled.histograms[name].project(axis)
     return Counts(np.atleast_2d(histogram.values()), np.atleast_2d(histogram.variances()))
 
 
-def _members(filled: Filled, name: str) -> Array:
+def _members(filled: Filled, name: str, axis: str | None) -> Array:
     """(members, slices, bins). Where members were filled without slices, each slice has its share of every member."""
-    members, mean = np.moveaxis(filled.histograms[f"{name}_members"].values(), -1, 0), counts(filled, name).values
+    stored = filled.histograms[f"{name}_members" if axis is None else f"{name}_members_{safe_name(axis)}"]
+    members, mean = np.moveaxis(stored.values(), -1, 0), counts(filled, name, axis).values
     if members.ndim == 3:
         return np.asarray(members)
     total = mean.sum(axis=0)
@@ -68,12 +71,12 @@ class YearOfData:
         self._models = models
         self._predictions: dict[tuple[str, Region], Prediction] = {}
 
-    def total(self, name: str) -> Counts:
+    def total(self, name: str, axis: str | None = None) -> Counts:
         """Of the data alone."""
-        return reduce(add, (counts(filled, name) for filled in self.data))
+        return reduce(add, (counts(filled, name, axis) for filled in self.data))
 
-    def net(self, name: str) -> Counts:
-        return reduce(add, (counts(filled, name).scaled(-1) for filled in self.simulated), self.total(name))
+    def net(self, name: str, axis: str | None = None) -> Counts:
+        return reduce(add, (counts(filled, name, axis).scaled(-1) for filled in self.simulated), self.total(name, axis))
 
     def _net_array(self, read: Callable[[Filled], Array]) -> Array:
         net: Array = np.asarray(sum(map(read, self.data)) - sum(map(read, self.simulated)))
@@ -103,20 +106,22 @@ class YearOfData:
         ensemble = RatioEnsemble(self._models[of_year(ALTERNATIVE, self.year)])
         return ensemble, self._normalisation("alternative", ensemble, self.layout.regions.second_training)
 
-    def _normalised_members(self, name: str, normalisation: Normalisation) -> Array:
-        members: Array = self._net_array(lambda filled: _members(filled, name)) * normalisation.factors[:, None, None]
+    def _normalised_members(self, name: str, normalisation: Normalisation, axis: str | None = None) -> Array:
+        members: Array = (
+            self._net_array(lambda filled: _members(filled, name, axis)) * normalisation.factors[:, None, None]
+        )
         return members
 
-    def read(self, folder: str) -> Prediction:
-        """Without systematic uncertainties."""
-        normalisation, source = self.normalisation, self.net(f"{folder}/source")
+    def read(self, folder: str, axis: str | None = None) -> Prediction:
+        """Without systematic uncertainties. `axis` is the one to project on, for a declared histogram with several."""
+        normalisation, source = self.normalisation, self.net(f"{folder}/source", axis)
         target = f"{folder}/target"
         return Prediction(
-            members=self._normalised_members(f"{folder}/predicted", normalisation),
-            stat_variance=self.net(f"{folder}/predicted").variances * normalisation.factors.mean() ** 2,
+            members=self._normalised_members(f"{folder}/predicted", normalisation, axis),
+            stat_variance=self.net(f"{folder}/predicted", axis).variances * normalisation.factors.mean() ** 2,
             source=source,
-            simulated=reduce(add, (counts(filled, target) for filled in self.simulated), source.scaled(0)),
-            observed=self.total(target).values if target in self.data[0].histograms else None,
+            simulated=reduce(add, (counts(filled, target, axis) for filled in self.simulated), source.scaled(0)),
+            observed=self.total(target, axis).values if target in self.data[0].histograms else None,
             normalisation_error=normalisation.constant[1] if normalisation.anew else 0.0,
         )
 

@@ -1,18 +1,22 @@
 """The report of a reweighted search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
+from ....core.arrays import Array
 from ....core.names import safe_name
 from ....fits.closure import Comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....processors.reweighting.layout import EVERYTHING
 from ..fit.channels import channel_name
+from ..fit.declared import DeclaredClosure
 from ..fit.outputs import region_yields
 from ..fit.results import PointResult, SearchResult
 from ..fit.validation import ClosureTest
-from ..settings import of_year
+from ..settings import Year, of_year
 from .checks import background_checks, two_sample_test
 from .fit_results import draw_fit, draw_pulls, fit_check, fit_table
 from .limits import (
@@ -24,20 +28,27 @@ from .limits import (
     limit_checks,
     limit_table,
 )
-from .plots import draw_closure, draw_uncertainties
+from .plots import draw_closure, draw_declared, draw_planes, draw_uncertainties
 
+PickClosures = Callable[[Sequence[ClosureTest]], Sequence[ClosureTest]]
 _MOST_ANSWERS = 6
 _AXES = {"mass": "Signal mass [GeV]", "m_x": "$m_X$ [GeV]", "m_y": "$m_Y$ [GeV]"}
 
 
-def search_findings(result: SearchResult) -> Findings:
+def search_findings(result: SearchResult, drawn: PickClosures = list) -> Findings:
     points = [LimitPoint(p.name, tuple(p.parameters.values()), p.inference, p.scale) for p in result.points]
     checks = [*background_checks(result), *limit_checks(points)]
     if result.fit:
         checks.append(fit_check(result.fit))
     elif result.failure:
         checks.append(Check("Goodness of fit", False, result.failure))
-    sections = [*_limits(result, points), *_signal_region(result), _estimate(result), _closure(result)]
+    sections = [
+        *_limits(result, points),
+        *_signal_region(result),
+        _estimate(result),
+        _closure(result, drawn),
+        *_declared(result),
+    ]
     return Findings(_answer(result), checks, sections)
 
 
@@ -79,15 +90,16 @@ def _bound(value: float) -> str:
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
     if (leading := result.leading) is None:
         return []
-    names, unit = list(leading.parameters), result.unit
+    names, unit = list({name: None for point in result.points for name in point.parameters}), result.unit
+    placed = [point for point in points if len(point.masses) == len(names)]
     axes = [_AXES.get(name, name) for name in names]
     quantity = r"$\sigma \times B$ [pb]" if result.in_pb else "Signal / sample"
     plots = []
     if len(names) == 1:
-        draw = partial(draw_limits, points, xlabel=axes[0], ylabel=quantity)
+        draw = partial(draw_limits, placed, xlabel=axes[0], ylabel=quantity)
         plots.append(Plot("limits", "Upper limits against mass, with and without systematic uncertainties.", draw))
     elif len(names) == 2:
-        draw = partial(draw_limit_plane, points, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
+        draw = partial(draw_limit_plane, placed, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
         plots.append(Plot("limits", "Upper limits in the plane of the two masses.", draw))
     draw = partial(draw_impacts, leading.inference, scale=leading.scale, unit=unit)
     plots.append(Plot("impacts", f"The nuisance parameters that move the fitted signal of {leading.name} most.", draw))
@@ -111,7 +123,7 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
             ],
         ),
     ]
-    return [Section("Limits", text, tables, plots)]
+    return [Section("Limits", text, tables, plots, order=20)]
 
 
 def _observable_title(result: SearchResult) -> str:
@@ -134,9 +146,9 @@ def _signal_region(result: SearchResult) -> list[Section]:
     )
     plots = [Plot("signal_region", caption, draw)]
     if not result.background.job.unblind:
-        return [Section("Signal region", ["The job is blind: the fit inputs hold Asimov data."], plots=plots)]
+        return [Section("Signal region", ["The job is blind: the fit inputs hold Asimov data."], plots=plots, order=30)]
     plots.append(Plot("pulls", "The nuisance parameters after the background-only fit.", partial(draw_pulls, fit)))
-    return [Section("Signal region", tables=[fit_table(fit)], plots=plots)]
+    return [Section("Signal region", tables=[fit_table(fit)], plots=plots, order=30)]
 
 
 def _estimate(result: SearchResult) -> Section:
@@ -160,7 +172,7 @@ def _estimate(result: SearchResult) -> Section:
         f"{regions.training}. Its bootstrap uncertainty enters the fit by the {settings.bootstrap} scheme, and its "
         f"normalisation is {settings.normalisation}."
     )
-    return Section("Background estimate", [text], tables, _uncertainty_plots(result))
+    return Section("Background estimate", [text], tables, _uncertainty_plots(result), order=35)
 
 
 def _count(events: float | None) -> str:
@@ -210,7 +222,7 @@ def _uncertainty_plots(result: SearchResult) -> list[Plot]:
     return plots
 
 
-def _closure(result: SearchResult) -> Section:
+def _closure(result: SearchResult, drawn: PickClosures) -> Section:
     (source, target), settings = result.background.layout.regions.samples, result.background.job.background
     groups: dict[str, list[ClosureTest]] = {}
     for test in result.closures:
@@ -220,9 +232,10 @@ def _closure(result: SearchResult) -> Section:
             f"closure_{safe_name(name)}",
             f"{name.replace('_', ' ')}: {target} data against {source} data with one weight for all "
             "(before) and with the ensemble's weights (after).",
-            partial(draw_closure, tests, source=source, target=target),
+            partial(draw_closure, drawn(tests), source=source, target=target),
         )
         for name, tests in groups.items()
+        if drawn(tests)
     ]
     text = (
         "The ensemble that makes these predictions was trained on none of these events. "
@@ -242,7 +255,43 @@ def _closure(result: SearchResult) -> Section:
         ["Region", "Variable", "Constant weight", "Ensemble"],
         rows,
     )
-    return Section("Closure", [text], [table], plots)
+    return Section("Closure", [text], [table], plots, order=40)
+
+
+def _declared(result: SearchResult) -> list[Section]:
+    groups: dict[tuple[str, Year], list[DeclaredClosure]] = {}
+    for closure in result.declared:
+        groups.setdefault((closure.histogram.name, closure.year), []).append(closure)
+    regions, plots = result.background.layout.regions, []
+    alone = {closure.histogram.axes[0].column for closure in result.declared if len(closure.histogram.axes) == 1}
+    for (name, year), closures in groups.items():
+        axes, stem = closures[0].histogram.axes, f"closure_{of_year(name, year)}"
+        if len(axes) == 1 or not alone.issuperset(axis.column for axis in axes):
+            draw = partial(draw_declared, closures, target=regions.samples[1])
+            plots.append(Plot(stem, f"{of_year(name, year)} in each region.", draw))
+        if len(axes) == 2:
+            caption = f"{of_year(name, year)} in all regions together. Hidden data are left out."
+            plots.append(
+                Plot(f"map_{of_year(name, year)}", caption, partial(draw_planes, _planes(result, closures), *axes))
+            )
+    text = (
+        f"The {regions.samples[1]} data beside the prediction. The band is the bootstrap and the statistics of the "
+        f"source sample. Each chi-square is taken in bins that hold enough events. There is none in "
+        f"{regions.training}, whose events trained the ensemble."
+    )
+    return [Section("Control plots", [text], plots=plots, order=45)] if plots else []
+
+
+def _planes(result: SearchResult, closures: Sequence[DeclaredClosure]) -> dict[str, Array]:
+    data, target = result.background.by_year[closures[0].year], result.background.layout.regions.samples[1]
+    predicted, observed = [], []
+    for closure in closures:
+        folder = f"{closure.histogram.name}/{safe_name(closure.region)}"
+        predicted.append(data.net(f"{folder}/predicted").values * data.normalisation.factors.mean())
+        predicted += [filled.histograms[f"{folder}/target"].values() for filled in data.simulated]
+        if closure.predictions[0].observed is not None:
+            observed.append(data.total(f"{folder}/target").values)
+    return {"Predicted": np.sum(predicted, axis=0), f"{target} data": np.sum(observed, axis=0)}
 
 
 def _distribution(test: ClosureTest) -> str:

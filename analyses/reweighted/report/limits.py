@@ -145,6 +145,7 @@ def limit_table(points: Sequence[LimitPoint], *, mass_labels: Sequence[str], uni
     for point in sorted(points, key=lambda point: point.masses):
         limit, significance = point.limit, point.inference.significance
         row = [point.name, *(f"{mass:g}" for mass in point.masses)]
+        row += ["none"] * (len(mass_labels) - len(point.masses))
         row += map(_rounded, [*(limit.expected if limit else [None] * 5), point.statistical_limit])
         if unblinded:
             row += [

@@ -1,20 +1,24 @@
 """The plots of a reweighted search's background estimate."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ....core.arrays import Array
+from ....core.histograms import Counts
 from ....fits.closure import Comparison
 from ....fits.prediction import Retrained
 from ....fits.templates import Template, shape_only
-from ....jobs.report.style import BLUE, COLOURS, GREEN, GREY, SKY, VERMILION, colour_bar_axes, panels, ratio_panels
+from ....jobs.report.comparison import Curve, draw_comparison
+from ....jobs.report.style import BLUE, COLOURS, GREEN, GREY, VERMILION, colour_bar_axes, panels, ratio_panels
 from ....jobs.report.text import literal
+from ....processors.binned import Variable
+from ..fit.declared import DeclaredClosure
 from ..fit.validation import ClosureTest
 from ..settings import of_year
-from .fit_results import poisson_errors
 
 
 def _chi2(name: str, comparison: Comparison) -> str:
@@ -32,31 +36,59 @@ def _over(values: Array, reference: Array) -> Array:
 def draw_closure(tests: Sequence[ClosureTest], *, source: str, target: str) -> Figure:
     figure, pairs = ratio_panels(len(tests))
     several = len({test.category for test in tests}) > 1
-    for test, (main, ratio) in zip(tests, pairs, strict=True):
-        found, after = test.result, test.result.after
-        edges, widths = found.edges, np.diff(found.edges)
-        centres, bars = edges[:-1] + widths / 2, poisson_errors(found.observed)
-        # Bins are merged to hold enough events, so only a density keeps the distribution's shape.
-        for axes, unit in ((main, widths), (ratio, after.expected)):
-            before, low, high = found.before.expected, after.expected - after.error, after.expected + after.error
-            axes.stairs(_over(high, unit), edges, baseline=_over(low, unit), fill=True, color=SKY, alpha=0.5, lw=0)
-            flat = axes.stairs(_over(before, unit), edges, baseline=None, color=VERMILION, linestyle="--", lw=1.4)
-            line = axes.stairs(_over(after.expected, unit), edges, baseline=None, color=BLUE, lw=1.4)
-            dots = axes.errorbar(
-                centres, _over(found.observed, unit), _over(bars, unit), fmt="o", color="black", markersize=3.5, lw=1
-            )
-        labels = [literal(f"{target} data"), _chi2("Before", found.before), _chi2("After", after)]
-        main.legend([dots, flat, line], labels, loc="upper right", fontsize=8.5, handlelength=1.3, labelspacing=0.25)
-        top = np.max(np.array([found.observed + bars[1], found.before.expected, after.expected + after.error]) / widths)
-        main.set(ylim=(0, 1.5 * top), ylabel=f"Events / {test.variable.unit or 'unit'}")
-        title = f"{source} to {target}, {of_year(test.region, test.year).replace('_', ' ')}" + (
-            f", {test.category}" if several else ""
+    for test, pair in zip(tests, pairs, strict=True):
+        found, before, after = test.result, test.result.before, test.result.after
+        place = of_year(test.region, test.year).replace("_", " ") + (f", {test.category}" if several else "")
+        draw_comparison(
+            pair,
+            found.edges,
+            Curve(_chi2("After", after), after.expected, after.error),
+            Counts.of_events(found.observed),
+            [Curve(_chi2("Before", before), before.expected, colour=VERMILION, dashed=True, in_ratio=True)],
+            xlabel=test.variable.title,
+            ylabel=f"Events / {test.variable.unit or 'unit'}",
+            title=literal(f"{source} to {target}, {place}"),
+            data_label=literal(f"{target} data"),
+            ratio_label="Ratio to after",
+            density=True,  # Bins are merged to hold enough events, so only a density keeps the distribution's shape.
         )
-        main.set_title(literal(title), loc="left", fontsize=10)
-        furthest = np.abs(_over(np.array([found.observed, found.before.expected]), after.expected) - 1)
-        reach = float(np.clip(1.25 * np.nanmax(np.append(furthest, 0)), 0.2, 1.5))
-        ratio.set(xlim=edges[[0, -1]], ylim=(max(1 - reach, 0), 1 + reach), xlabel=test.variable.title)
-        ratio.set_ylabel("Ratio to after", fontsize=10, loc="center")
+    return figure
+
+
+def draw_declared(closures: Sequence[DeclaredClosure], *, target: str) -> Figure:
+    """One histogram in its own bins, with a row for each axis and a column for each region."""
+    axes = closures[0].histogram.axes
+    figure, pairs = ratio_panels(len(axes) * len(closures), columns=len(closures))
+    for pair, ((row, axis), closure) in zip(pairs, product(enumerate(axes), closures), strict=True):
+        prediction, test = closure.predictions[row], closure.tests[row]
+        edges, observed = np.asarray(axis.edges, np.float64), prediction.observed
+        variance = prediction.stat_variance + prediction.simulated.variances + (prediction.deviations**2).sum(axis=0)
+        unequal = not np.allclose(np.diff(edges), edges[1] - edges[0])
+        draw_comparison(
+            pair,
+            edges,
+            Curve(_chi2("Predicted", test) if test else "Predicted", prediction.expected, np.sqrt(variance)),
+            None if observed is None else Counts.of_events(observed),
+            xlabel=axis.title,
+            ylabel=f"Events / {axis.unit or 'unit'}" if unequal else "Events / bin",
+            title=literal(of_year(closure.region, closure.year).replace("_", " "))
+            + (", blind" if observed is None else ""),
+            data_label=literal(f"{target} data"),
+            density=unequal,
+        )
+    return figure
+
+
+def draw_planes(planes: Mapping[str, Array], first: Variable, second: Variable) -> Figure:
+    """Yields over two axes, by title, on one scale."""
+    figure, all_axes = panels(len(planes))
+    top = max(1e-9, *(plane.max() for plane in planes.values()))
+    for axes, (title, plane) in zip(all_axes, planes.items(), strict=True):
+        shown = np.where(plane != 0, plane, np.nan).T
+        mesh = axes.pcolormesh(first.edges, second.edges, shown, vmin=0, vmax=top, rasterized=True)
+        axes.set(xlabel=first.title, ylabel=second.title)
+        axes.set_title(literal(title), loc="left")
+        figure.colorbar(mesh, colour_bar_axes(axes))
     return figure
 
 

@@ -1,26 +1,29 @@
-"""Y -> XH as a reweighted search, with its anomaly network."""
+"""The features, regions, networks and histograms of Y -> XH."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from ....jobs.analysis import TrainingRun, TrainingStep
-from ....models.anomaly import AnomalyScore
+from ....core.arrays import Columns
+from ....jobs.analysis import Network, TrainingRun, TrainingStep
 from ....models.model import Model
-from ....processors.yxh.anomaly import AnomalyTag, UntaggedJets
-from ....processors.yxh.fill import YXHFill
-from ...reweighted import Category, Regions, ReweightedSearch, Variable
+from ....processors.histograms import Histogram
+from ....processors.selection import Survivors
+from ....processors.yxh.anomaly import SCORED, AnomalyTag, UntaggedJets
+from ...reweighted import Category, Regions, Variable
 from ..settings import YXHJob, cell_edges
 from . import inputs
 from .inputs import YXHContext
 
-TITLE = "Search for Y → XH"
 ANOMALY = "anomaly"
 """The name of the signal region, of its column and of its model."""
+SCORE = Variable("anomaly_score", "Anomaly score", edges=np.linspace(0, 1.2, 37))
 
+_M_H_BAND = "m_h_band"
+_SHOWN = ("score_is_shown", "shown_and_kept")
 _MOMENTUM = {"pt": ("$p_T$", "GeV"), "eta": (r"$\eta$", ""), "phi": (r"$\phi$", "")}
 _TRACKS = Variable("n_tracks", "H candidate tracks", edges=np.arange(-0.5, 120, 2))
 FEATURES = (
@@ -47,11 +50,14 @@ def m_h(job: YXHJob) -> Variable:
     """In bins of about 10 GeV, none of which straddles the edge of a band."""
     bands = job.higgs_mass.edges
     parts = (np.linspace(low, high, math.ceil((high - low) / 10) + 1) for low, high in pairwise(bands))
-    return Variable("m_h", "$m_H$", "GeV", np.unique(np.concatenate([*parts])))
+    return Variable(_M_H_BAND, "$m_H$", "GeV", np.unique(np.concatenate([*parts])))
 
 
-def search(context: YXHContext) -> ReweightedSearch[YXHJob]:
-    """Its inputs and its regions depend on what the files have."""
+def features(context: YXHContext) -> list[Variable]:
+    return [feature for feature in FEATURES if feature is not _TRACKS or inputs.has_track_count(context)]
+
+
+def regions(context: YXHContext) -> Regions:
     job = context.job
     categories = [
         Category("merged", "merged", slices=m_x(job.windows.large_jet), closure=True),
@@ -59,7 +65,7 @@ def search(context: YXHContext) -> ReweightedSearch[YXHJob]:
     ]
     if not inputs.why_anomaly_is_off(context):
         categories.append(Category(ANOMALY, ANOMALY, slices=m_x(job.windows.large_jet)))
-    regions = Regions(
+    return Regions(
         source="untagged",
         target="tagged",
         training="training",
@@ -69,16 +75,56 @@ def search(context: YXHContext) -> ReweightedSearch[YXHJob]:
         has_features="two_subjets",
         categories=categories,
     )
-    features = [feature for feature in FEATURES if feature is not _TRACKS or inputs.has_track_count(context)]
-    return ReweightedSearch(inputs.selection, features, regions, m_y(job), needs=inputs.needs, settings=YXHJob)
 
 
-def training(context: YXHContext) -> list[TrainingStep[Any]]:
-    steps: list[TrainingStep[Any]] = [*search(context).training(context)]
-    if not inputs.why_anomaly_is_off(context):
-        settings = context.job.anomaly.model_dump(mode="json", include={"min_jet_mass", "training"})
-        steps.append(TrainingStep(ANOMALY, _data(context.job), _untagged_jets, _train_anomaly, settings))
-    return steps
+def networks(context: YXHContext, dataset: str) -> list[Network]:
+    job, layout = context.job, inputs.scored_constituents(context, dataset)
+    found = [Network(_M_H_BAND, None, ["m_h"], predict=_just_below_m_h, varied=False)]
+    if layout is None:
+        return [*found, Network(ANOMALY, None, ["m_x"], predict=_never_anomalous)]
+    step = TrainingStep(ANOMALY, _data(job), _untagged_jets, _train_anomaly, job.anomaly.training)
+    tag = AnomalyTag(layout, job.anomaly.threshold)
+    window = tuple(np.array(cell_edges(job.windows.large_jet))[[0, -1]].tolist())
+    shown = partial(_shown_scores, window, job.datasets[dataset].kind == "signal")
+    return [
+        *found,
+        Network(SCORED, None, ["m_x"], predict=partial(_heavier_than, job.anomaly.min_jet_mass)),
+        Network(ANOMALY, step, [SCORED, "x_jet", *layout.for_momenta], [SCORE.column, ANOMALY], tag),
+        Network("shown_scores", None, [SCORE.column, ANOMALY], _SHOWN, shown, varied=False),
+    ]
+
+
+def _just_below_m_h(survivors: Survivors) -> Columns:
+    """The bands include their upper edges, on which rounded masses do land."""
+    return {_M_H_BAND: np.nextafter(survivors["m_h"].astype(np.float64), 0)}
+
+
+def _never_anomalous(survivors: Survivors) -> Columns:
+    return {ANOMALY: np.zeros(len(survivors.entries), bool)}
+
+
+def _heavier_than(least_mass: float, survivors: Survivors) -> Columns:
+    return {SCORED: survivors["m_x"] > least_mass}
+
+
+def _shown_scores(window: tuple[float, float], is_signal: bool, survivors: Survivors) -> Columns:
+    """The X candidates whose scores the report shows, and those of them that the cut keeps."""
+    columns = survivors.columns
+    shown = columns["SR"] & (columns["untagged"] | is_signal) & np.isfinite(columns[SCORE.column])
+    shown &= (columns["m_x"] >= window[0]) & (columns["m_x"] < window[1])
+    return dict(zip(_SHOWN, (shown, shown & columns[ANOMALY]), strict=True))
+
+
+def histograms(context: YXHContext, dataset: str) -> list[Histogram]:
+    """A dataset whose jets are not scored lacks the columns of the score's histograms, and so does not get them."""
+    job = context.job
+    control = partial(Histogram, varied=False, flow=False)
+    found = [control(f"m_h/{sample}", [m_h(job)], where=sample) for sample in ("untagged", "tagged")]
+    found.append(control("anomaly_score/score", [SCORE], where=_SHOWN[0]))
+    for variable in (m_x(job.windows.large_jet), m_y(job)):
+        for name, where in zip(("scored", "kept"), _SHOWN, strict=True):
+            found.append(control(f"anomaly_score/{variable.column}/{name}", [variable], where=where))
+    return found
 
 
 def _data(job: YXHJob) -> list[str]:
@@ -99,11 +145,3 @@ def _train_anomaly(context: YXHContext, run: TrainingRun) -> Model:
     return fit_anomaly_score(
         batches, settings=job.anomaly.training, seed=job.seed, device=job.device, progress=run.progress
     ).model
-
-
-def fill(context: YXHContext, dataset: str) -> YXHFill:
-    job, tag = context.job, None
-    if layout := inputs.scored_constituents(context, dataset):
-        tag = AnomalyTag(AnomalyScore(context.models[ANOMALY]), layout, job.anomaly.min_jet_mass, job.anomaly.threshold)
-    signal = job.datasets[dataset].kind == "signal"
-    return YXHFill(search(context).fill(context, dataset), m_h(job), m_x(job.windows.large_jet), m_y(job), tag, signal)

@@ -6,14 +6,17 @@ Datasets that one working point or one ensemble applies to get the same choice, 
 from collections.abc import Iterable
 
 from ....core.errors import InputError
-from ....core.settings import for_year
+from ....core.settings import for_year, narrowed
 from ....jobs.analysis import Context, Need
 from ....processors.yxh.constituents import ConstituentBranches, constituents_in
 from ....processors.yxh.selection import YXHSelection
+from ....processors.yxh.settings import Cuts
 from ....processors.yxh.tagger import KNOWN_TAGGERS, Tagger, taggers_in
 from ..settings import YXHJob
 
 YXHContext = Context[YXHJob]
+_STAND_IN_TRACKS = 30.0
+"""For the bundled ensembles, which need a count, on files that have none."""
 
 
 def _all_have(context: YXHContext, datasets: Iterable[str], branch: str) -> bool:
@@ -40,7 +43,7 @@ def constituents(context: YXHContext, dataset: str) -> ConstituentBranches | Non
     return context.job.constituents or constituents_in(context.branches[dataset])
 
 
-def tracks(context: YXHContext, dataset: str) -> str | ConstituentBranches | None:
+def tracks(context: YXHContext, dataset: str) -> str | ConstituentBranches | float | None:
     job = context.job
     if job.large_jets.track_count_branch:
         return job.large_jets.track_count_branch
@@ -50,7 +53,9 @@ def tracks(context: YXHContext, dataset: str) -> str | ConstituentBranches | Non
     layouts = {name: constituents(context, name) for name in alike}
     if all(layout and context.branches[name].issuperset(layout.for_tracks) for name, layout in layouts.items()):
         return layouts[dataset]
-    return "nConstituents" if _all_have(context, alike, "FatJet_nConstituents") else None
+    if _all_have(context, alike, "FatJet_nConstituents"):
+        return "nConstituents"
+    return _STAND_IN_TRACKS if job.models == "builtin" else None
 
 
 def has_track_count(context: YXHContext) -> bool:
@@ -82,10 +87,16 @@ def discriminants(context: YXHContext) -> dict[str, str]:
     }
 
 
+def _track_source(source: str | ConstituentBranches | float | None) -> str:
+    if isinstance(source, float):
+        return f"no branch, so the bundled ensembles get {source:g} for every jet"
+    return "the charged constituents" if isinstance(source, ConstituentBranches) else f"FatJet_{source}"
+
+
 def notices(context: YXHContext) -> list[str]:
     """What was chosen from the files, as sentences."""
     sources = (tracks(context, name) for name in context.job.datasets)
-    names = {"the charged constituents" if isinstance(s, ConstituentBranches) else f"FatJet_{s}" for s in sources}
+    names = {_track_source(source) for source in sources}
     off = why_anomaly_is_off(context)
     return [
         *(f"D_Xbb = {formula}{f' in {year}' * (year != 'all')}." for year, formula in discriminants(context).items()),
@@ -98,14 +109,19 @@ def notices(context: YXHContext) -> list[str]:
 
 def selection(context: YXHContext, dataset: str) -> YXHSelection:
     job = context.job
-    return YXHSelection(job, tagger(context, dataset), tracks(context, dataset), job.calendar_year(dataset))
+    return YXHSelection(
+        narrowed(job, Cuts), tagger(context, dataset), tracks(context, dataset), job.calendar_year(dataset)
+    )
 
 
 def needs(context: YXHContext, dataset: str) -> list[Need]:
     chosen = selection(context, dataset)
+    # A jet without substructure has NaN for these, which the selection allows for.
+    scores, two_prong = chosen.tagger.branches, f"FatJet_{context.job.two_prong.branch}"
+    lists_taggers = "D_Xbb. `demitasse init yxh FILE` lists the taggers that a file has."
     found = [
-        Need(chosen.jet_branches, "the large jets, their subjets and the small jets."),
-        Need(chosen.tagger.branches, "D_Xbb. `demitasse init yxh FILE` lists the taggers that a file has."),
+        Need(chosen.jet_branches, "the large jets, their subjets and the small jets.", may_be_nan=[two_prong]),
+        Need(scores, lists_taggers, taggers=scores[:1], may_be_nan=scores),
     ]
     if isinstance(chosen.tracks, ConstituentBranches):
         found.append(Need(chosen.tracks.for_tracks, "counting the Higgs candidate's tracks."))

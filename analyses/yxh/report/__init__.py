@@ -1,7 +1,5 @@
-"""The report of Y -> XH: that of every reweighted search, with the tag's assumption and the anomaly region."""
+"""What Y -> XH adds to the report of a reweighted search: the tag's assumption and the anomaly region."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,70 +8,46 @@ from matplotlib.figure import Figure
 from scipy.special import chdtrc
 
 from ....core.arrays import Array
+from ....core.histograms import Counts
 from ....fits.binning import add_bins, merged
-from ....fits.prediction import Counts
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, COLOURS, GREY, SKY, panels
 from ....jobs.report.text import literal
-from ....processors.yxh.fill import SCORE
-from ...reweighted import Variable
+from ...reweighted import SearchResult, Variable
 from ...reweighted.fit.outputs import region_yields as predicted_yields
-from ...reweighted.fit.validation import ClosureTest
 from ...reweighted.fit.year import counts
-from ...reweighted.report import search_findings
-from ...reweighted.report.plots import draw_closure
-from ...reweighted.settings import of_year
-from ..events import inputs, m_x, m_y
+from ..events import SCORE, inputs, m_x, m_y
 from ..events.inputs import YXHContext
 from ..fit import TagRate, YXHResult, net_counts, region_yields
 from ..settings import YXHJob
 from .bump_hunt import bump_hunt_section
 
 _MOST_SIGNALS_DRAWN = 3
-_KEY_INPUTS = ("pt_h", "n_tracks", "pt_subjet2", "energy_h", "pt_subjet1", "mass_subjet1")
 
 
-def findings(context: YXHContext, result: YXHResult) -> Findings:
-    job, common, off = context.job, search_findings(result.search), inputs.why_anomaly_is_off(context)
-    verdict = result.hunt.sentence() if result.hunt else str(result.why_no_hunt)
-    checks, sections = [*common.checks], [*common.sections]
-    sections = [_with_key_plots(s, result.search.closures) if s.title == "Closure" else s for s in sections]
-    if result.search.leading:
-        sections.insert(1, _windows(result))
-    if result.hunt:
-        titles = {"xlabel": m_x(job.windows.large_jet).title, "ylabel": m_y(job).title}
-        sections.insert(0, bump_hunt_section(result.hunt, title="Bump hunt in the anomaly region", **titles))
+def findings(context: YXHContext, search: SearchResult) -> Findings:
+    job, off = context.job, inputs.why_anomaly_is_off(context)
+    own: YXHResult = search.further
+    verdict = own.hunt.sentence() if own.hunt else str(own.why_no_hunt)
+    checks, sections = [], [_tagging(context, search)]
+    if search.leading:
+        sections.append(_windows(search))
+    if own.hunt:
+        titles = {"xlabel": m_x(job.windows.large_jet).title, "ylabel": search.background.layout.observable.title}
+        sections.append(bump_hunt_section(own.hunt, title="Bump hunt in the anomaly region", **titles))
     elif off or job.unblind:
         checks.append(Check("Anomaly region", None, verdict))
-    sections += [_tagging(context, result), *([] if off else [_anomaly_score(job, result)])]
-    return replace(common, answer=[verdict, *common.answer], checks=checks, sections=sections)
+    if not off:
+        sections.append(_anomaly_score(job, search))
+    return Findings([verdict], checks, sections)
 
 
-def _with_key_plots(section: Section, closures: Sequence[ClosureTest]) -> Section:
-    """Of the forty distributions in the closure table, those in the LSB that the reweighting changes most."""
-    plots = []
-    for year in dict.fromkeys(test.year for test in closures):
-        tests = [test for test in closures if test.year == year and test.region == "LSB"]
-        spectra = [test for test in tests if test.variable.column.startswith("m_y")]
-        inclusive, merged_only = (
-            [test for test in tests if test.category == category and test.variable.column in columns]
-            for category, columns in (("all", _KEY_INPUTS), ("merged", _KEY_INPUTS[:3]))
-        )
-        caption = (
-            f"LSB1 against LSB0{f' in {year}' if year else ''}, with one weight for all events (before) and with the "
-            "ensemble's weights (after). The table has the other inputs, and histograms.root their histograms."
-        )
-        draw = partial(draw_closure, [*merged_only, *spectra, *inclusive], source="untagged", target="tagged")
-        plots.append(Plot(of_year("closure_LSB", year), caption, draw))
-    return replace(section, plots=plots)
-
-
-def _windows(result: YXHResult) -> Section:
+def _windows(result: SearchResult) -> Section:
     def selected(datasets: list[str], sample: str) -> float:
-        return sum(counts(result.search.background.filled[name], f"yields/{sample}").values[0, 0] for name in datasets)
+        return sum(counts(result.background.filled[name], f"yields/{sample}").values[0, 0] for name in datasets)
 
     rows = []
-    for point in result.search.points:
+    for point in result.points:
         tagged, untagged = (selected([*point.datasets], sample) for sample in ("target", "source"))
         windows = "; ".join(
             f"{part.category}, {part.window[0]:g} to {part.window[1]:g}" for part in point.slices if part.window
@@ -84,7 +58,9 @@ def _windows(result: YXHResult) -> Section:
         "merged and resolved regions share no events, and both enter where both add to the sensitivity."
     )
     header = ["Signal", "Regions and windows [GeV]", "Share in CR0"]
-    return Section("Where the limits come from", [text], [Table("The likelihood of each signal point.", header, rows)])
+    return Section(
+        "Where the limits come from", [text], [Table("The likelihood of each signal point.", header, rows)], order=25
+    )
 
 
 def _efficiency(passed: Counts, failed: Counts) -> tuple[Array, Array]:
@@ -95,8 +71,8 @@ def _efficiency(passed: Counts, failed: Counts) -> tuple[Array, Array]:
     return passed.values / total, np.sqrt(pulled * (1 - pulled) * (passed.variances + failed.variances)) / total
 
 
-def _tagging(context: YXHContext, result: YXHResult) -> Section:
-    job, rate = context.job, result.tag_rate
+def _tagging(context: YXHContext, result: SearchResult) -> Section:
+    job, rate = context.job, result.further.tag_rate
     value, error = _efficiency(rate.tagged, rate.untagged)
     used = rate.visible & (error > 0)
     text = inputs.notices(context)
@@ -114,7 +90,7 @@ def _tagging(context: YXHContext, result: YXHResult) -> Section:
         [*yields],
         [["blind" if events is None else f"{events:.0f}" for events in yields.values()]],
     )
-    years = [predicted_yields(data) for data in result.search.background.by_year.values()]
+    years = [predicted_yields(data) for data in result.background.by_year.values()]
     bands = {"LSB": job.higgs_mass.low_sideband, "SR": job.higgs_mass.signal}
     bands |= {"training": job.higgs_mass.training, "alternative": job.higgs_mass.alternative}
     predicted = {}
@@ -143,8 +119,8 @@ def _draw_tag_rate(rate: TagRate, predicted: dict[tuple[float, float], float], s
     return figure
 
 
-def _anomaly_score(job: YXHJob, result: YXHResult) -> Section:
-    background, rows, shapes = result.search.background, [], {}
+def _anomaly_score(job: YXHJob, result: SearchResult) -> Section:
+    background, rows, shapes = result.background, [], {}
 
     def row(name: str, scored: Counts, kept: Counts) -> list[str]:
         value, error = _efficiency(*(part.summed(np.sum) for part in (kept, _dropped(scored, kept))))

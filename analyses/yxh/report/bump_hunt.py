@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from ....core.histograms import Counts
+from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Plot, Section, Table
 from ....jobs.report.style import BLUE, GREY, ORANGE, VERMILION, panels, ratio_panels
-from ...reweighted.report.fit_results import draw_spectrum
 
 if TYPE_CHECKING:
     from ....fits.inference import BumpHunt
@@ -24,12 +25,14 @@ def draw_windows(hunt: "BumpHunt", *, ylabel: str, most: int = 3) -> Figure:
     figure, pairs = ratio_panels(len(scans))
     for scan, pair in zip(scans, pairs, strict=True):
         title = f"Window {_span(scan.window)}"
-        draw_spectrum(pair, scan.edges, scan.expected, scan.expected_error, scan.observed, xlabel=ylabel, title=title)
         if scan.bump is not None:
             for axes in pair:
                 label = rf"Local {scan.local_significance:.1f}$\sigma$"
                 axes.axvspan(*scan.bump, color=ORANGE, alpha=0.25, linewidth=0, zorder=0, label=label)
-        pair[0].legend(ncols=2, loc="upper right", columnspacing=1.0, handlelength=1.4, fontsize=9)
+        background, data = Curve("Background", scan.expected, scan.expected_error), Counts.of_events(scan.observed)
+        draw_comparison(
+            pair, scan.edges, background, data, xlabel=ylabel, title=title, ratio_label="Data / bkg.", log=True
+        )
     return figure
 
 
@@ -100,4 +103,4 @@ def bump_hunt_section(
             partial(draw_significances, hunt, xlabel=xlabel),
         ),
     ]
-    return Section(title, text, [bump_table(hunt)], plots)
+    return Section(title, text, [bump_table(hunt)], plots, order=10)

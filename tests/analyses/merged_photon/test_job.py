@@ -211,7 +211,7 @@ def test_an_image_network_is_refused_without_hits(files, client, tmp_path):
             out=tmp_path / "out",
             client=client,
         )
-    settings = ANALYSIS.starter.settings([Sample("standard.root", frozenset(kept))])
+    settings = ANALYSIS.starter.settings([Sample("standard.root", frozenset(kept), None)])
     assert yaml.safe_load(settings) == {"algorithms": ["photon_nn"], "models": "builtin"}
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from demitasse.core.histograms import Filled
+from demitasse.core.histograms import Filled, systematics_in
 from demitasse.core.nanoaod import write_nanoaod
 from demitasse.jobs import check, run
 from demitasse.models import Model
@@ -16,8 +16,7 @@ def _fitted(job, filled):
     models = {path.stem: Model.load(path) for path in (filled.folder / "models").glob("*.onnx")}
     context = replace(plan.context, models=models)
     histograms = {
-        name: Filled(filled.histograms[name], dataset.corrections.systematics)
-        for name, dataset in plan.datasets.items()
+        name: Filled(filled.histograms[name], systematics_in(filled.histograms[name])) for name in plan.datasets
     }
     result = plan.analysis.fit(context, histograms)
     outputs = plan.analysis.outputs(context, result)

@@ -117,7 +117,7 @@ def test_models_of_other_data_are_normalised_to_each_year(samples):
 def test_each_year_trains_on_its_own_data(samples):
     datasets = {f"data_{year}": samples.data | {"year": year} for year in (2017, 2018)}
     datasets["data_2017"] = samples.dataset("other", hh4b.multijet(100, seed=3), year=2017)
-    steps = check(samples.job(datasets=datasets, luminosity_fb=None)).steps
+    steps = check(samples.job(datasets=datasets, luminosity_fb=None)).models.to_train
     assert {step.model: list(step.datasets) for step in steps} == {
         f"{name}_{year}": [f"data_{year}"] for year in (2017, 2018) for name in ("reweighting", "alternative")
     }
@@ -128,7 +128,7 @@ def test_a_simulated_background_is_subtracted_from_source_and_target(samples, tr
     extra = hh4b.signal(4000, mass=700, seed=13)
     in_data = samples.dataset("extra", {name: values for name, values in extra.items() if name != "genWeight"})
     simulated = samples.dataset("known", hh4b.signal(16_000, mass=700, seed=14), kind="simulation")
-    simulated |= {"cross_section_pb": 4000 / 50_000, "cross_section_uncertainty": 0.1}
+    simulated |= {"cross_section_pb": 4000 / 50_000, "cross_section_uncertainty": 0.1, "sum_of_weights": "events"}
     datasets = {"multijet": samples.data, "extra": in_data, "known": simulated}
     fitted = samples.fit(samples.job(datasets=datasets, unblind=True, background={"shape": "none"}), "subtracted")
     reweighted, known = fitted.search.model.channels[0].samples
@@ -153,7 +153,7 @@ def test_a_file_that_mixes_masses_is_split_or_refused(samples, client):
     mixed |= {"kind": "signal", "cross_section_pb": 0.1}
     options = {"out": samples.folder / "mixed", "client": client, "until": "fill"}
     with pytest.raises(InputError, match=r"mass: 400.*other values \(800\).*masses:"):
-        run(samples.job(datasets={"x": mixed | {"mass": 400}}, models="builtin"), **options)
+        run(samples.job(datasets={"x": mixed | {"mass": 400, "sum_of_weights": "events"}}, models="builtin"), **options)
     result = run(samples.job(datasets={"x": mixed | {"masses": {400: 600, 800: 1200}}}, models="builtin"), **options)
     for name, mass, weights in (("x_400", 400, 600), ("x_800", 800, 1200)):
         filled = result.histograms[name]["m_hh/SR/target"]
@@ -171,7 +171,7 @@ def test_a_job_without_data_fills_and_says_why_it_cannot_fit(samples, client):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x500": {"mass": None}}, "a signal needs `mass`"),
+        ({"x500": {"mass_branch": "Truth_MX"}}, "mass_branch: no file has Truth_MX"),
         ({"x500": {"year": 2016}, "multijet": {"year": 2018}}, "no data of 2016"),
         ({"x500": {"masses": [300]}}, "replaces `mass`"),
     ],
@@ -184,7 +184,8 @@ def test_mistakes_in_datasets_are_named(samples, change, message):
 
 
 def test_the_starter_picks_a_tagger_that_all_files_have_and_no_working_point():
-    new = Sample("new.root", frozenset({"Jet_pt", "Jet_btagPNetB", "Jet_btagDeepFlavB"}))
-    old = Sample("old.root", frozenset({"Jet_pt", "Jet_btagDeepB", "Jet_btagDeepFlavB"}))
+    jets = frozenset({"Jet_pt", "Jet_eta", "Jet_phi", "Jet_mass"})
+    new = Sample("new.root", jets | {"Jet_btagPNetB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
+    old = Sample("old.root", jets | {"Jet_btagDeepB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
     assert yaml.safe_load(ANALYSIS.starter.settings([new]))["btag"] == {"branch": "btagPNetB", "threshold": None}
     assert yaml.safe_load(ANALYSIS.starter.settings([new, old]))["btag"]["branch"] == "btagDeepFlavB"

@@ -1,11 +1,7 @@
 """A small version of benchmarks/pulls.py. Its limits are three standard errors wider than those of the full one."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
-
-Study = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "pulls.py"))["Study"]
+from pulls import Study
 
 
 def test_the_prediction_is_unbiased_and_its_error_is_right():

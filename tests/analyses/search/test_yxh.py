@@ -60,7 +60,7 @@ def test_each_signal_gets_its_limit_from_its_own_region(built_in):
         assert "normfactor" in modifiers.values()
         assert f"fit_inputs/{name}/datacard.txt" in built_in.blind.files
     # 50 signal events are generated. No limit can be below three of them.
-    for point in built_in.blind.search.search.points:
+    for point in built_in.blind.search.points:
         assert 3 / 50 < point.inference.limit.median * point.scale / 0.001 < 10
 
 
@@ -130,7 +130,7 @@ def test_without_constituents_the_rest_runs(samples, built_in):
     assert "anomaly region is off" in bare.results["anomaly_region"]
     assert bare.results["anomaly_region"] in bare.run.summary["notices"]
     assert bare.checks["Anomaly region"].passed is None
-    ours, whole = (fitted.search.search.points[0].inference.limit.median for fitted in (bare, built_in.blind))
+    ours, whole = (fitted.search.points[0].inference.limit.median for fitted in (bare, built_in.blind))
     assert ours == pytest.approx(whole, rel=1e-3)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 from demitasse.core.errors import FitError
+from demitasse.core.histograms import Counts
 from demitasse.fits.merged_photon.calibration import ALL_YEARS, Calibration, correction_set, measure
 from demitasse.fits.merged_photon.folding import fold_grid, migration
 from demitasse.fits.merged_photon.likelihood import fit_scale_and_smear, unified_interval
@@ -34,7 +35,9 @@ def binned(masses, weight=None):
 def test_folding_a_gaussian_gives_the_gaussian_that_algebra_does():
     shares = np.diff(ndtr((FINE.edges - 0.02) / 0.08), prepend=0, append=1)
     expected = np.diff(ndtr((COARSE - 1.1 * 0.02) / np.hypot(1.1 * 0.08, 0.03)))
-    grid = fold_grid(Spectrum(FINE.edges, shares, shares), COARSE, scales=np.array([1.1]), smears=np.array([0, 0.03]))
+    grid = fold_grid(
+        Spectrum(FINE.edges, Counts.of_events(shares)), COARSE, scales=np.array([1.1]), smears=np.array([0, 0.03])
+    )
     assert grid[0, 1] == pytest.approx(expected, abs=1e-5)
     assert migration(FINE.edges, COARSE, scale=1.1, smear=0.03) @ shares[1:-1] == pytest.approx(expected, abs=1e-5)
 

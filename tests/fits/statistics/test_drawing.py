@@ -5,7 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from demitasse.analyses.reweighted.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table, poisson_errors
+from demitasse.analyses.reweighted.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
 from demitasse.analyses.reweighted.report.limits import (
     LimitPoint,
     draw_impacts,
@@ -16,8 +16,10 @@ from demitasse.analyses.reweighted.report.limits import (
     limit_table,
 )
 from demitasse.analyses.yxh.report.bump_hunt import bump_hunt_section
+from demitasse.core.histograms import Counts
 from demitasse.fits.inference import BumpHuntSettings, Inference, fit_background, hunt_bumps, infer
 from demitasse.fits.model import Sample
+from demitasse.jobs.report.comparison import error_bars
 from demitasse.jobs.report.style import STYLE
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -84,7 +86,9 @@ def test_a_blind_fit_shows_no_data_and_a_bad_one_fails_its_check(search_model):
 
 
 def test_poisson_errors_are_garwoods():
-    assert poisson_errors(np.array([0.0, 1.0])) == pytest.approx(np.array([[0, 0.827], [1.841, 2.300]]), abs=1e-3)
+    assert error_bars(Counts.of_events(np.array([0.0, 1.0]))) == pytest.approx(
+        np.array([[0, 0.827], [1.841, 2.300]]), abs=1e-3
+    )
 
 
 def test_a_bump_hunt_with_empty_and_skipped_windows_is_reported():

@@ -16,9 +16,10 @@ from demitasse.core.errors import InputError, JobError, ModelError, TrainingErro
 from demitasse.jobs.engine.events import nanoevents
 from demitasse.models import Model
 from demitasse.models.pairing import fold_of
+from demitasse.processors.changed_events import with_branches
 from demitasse.processors.columns import EVENT_ID
 from demitasse.processors.hh4b.quantities import QUANTITIES
-from demitasse.processors.hh4b.selection import HH4bSelection
+from demitasse.processors.hh4b.selection import HH4bSelection, LearnedPairing
 from demitasse.processors.hh4b.settings import HH4bSettings
 from demitasse.processors.hh4b.truth import PairingSample, pairing_examples, truth_source
 from demitasse.processors.selection import Survivors
@@ -251,8 +252,16 @@ def test_the_learned_pairing_beats_delta_r_on_pythia_signal_that_it_has_not_seen
     assert accuracy["learned"] > accuracy["delta_r"] > 0.9
 
 
+def paired_by(model, cuts):
+    def select(events):
+        choice = LearnedPairing(cuts)(model, Survivors(events, np.arange(len(events)), {}, np.ones(len(events))))
+        return HH4bSelection(cuts)(with_branches(events, choice))
+
+    return select
+
+
 def test_a_learned_pairing_keeps_its_events_again_with_an_unbiased_share(multijet, pairing):
-    selection = HH4bSelection(settings(pairing="learned"), pairing=pairing)
+    selection = paired_by(pairing, settings(pairing="learned"))
     selected = selection(as_events(multijet))
     columns, tags = selected.columns, ak.sum(multijet["Jet_btagDeepFlavB"] > 0.3, axis=1)
     assert columns["unbiased"].sum() == pytest.approx(0.1 * ak.sum(tags == 2), rel=0.08)
@@ -272,9 +281,9 @@ def test_any_onnx_model_can_pair(multijet, tmp_path):
     onnx.save(graph.finished("probabilities", 2), tmp_path / "own.onnx")
     model, events = Model.load(tmp_path / "own.onnx"), as_events(multijet)
     own = settings(pairing={"model": tmp_path / "own.onnx", "inputs": ["delta_r_h1"]})
-    assert HH4bSelection(own, pairing=model)(events).cutflow == HH4bSelection(settings())(events).cutflow
+    assert paired_by(model, own)(events).cutflow == HH4bSelection(settings())(events).cutflow
     with pytest.raises(ModelError, match=r"shape \(any number, 7\)"):
-        HH4bSelection(settings(pairing="learned"), pairing=model)
+        paired_by(model, settings(pairing="learned"))(events)
 
 
 @pytest.mark.parametrize("mass", [350, 1000])

@@ -79,13 +79,15 @@ def by_hand(event, cuts, d_xbb):
 @pytest.mark.parametrize(
     ("file", "cuts", "d_xbb"),
     [
+        (None, PAPER, three_class),
         ("pythia/yxh_multijet.root", PAPER, three_class),
         ("nanoaod/nano_tt_v15.root", LOOSE, three_class),
         ("nanoaod/pfnano_rntuple.root", LOOSE, two_class),
     ],
 )
-def test_columns_equal_a_per_event_loop(jet_branches, nano, file, cuts, d_xbb):
-    branches = {name: values[:400] for name, values in jet_branches(file).items()}
+def test_columns_equal_a_per_event_loop(request, nano, file, cuts, d_xbb):
+    read = request.getfixturevalue("jet_branches")(file) if file else yxh.multijet(400, seed=3)
+    branches = {name: values[:400] for name, values in read.items()}
     tracks = "chMultiplicity" if "FatJet_chMultiplicity" in branches else constituents_in(branches)
     selection = YXHSelection(cuts, taggers_in(branches)[0], tracks)
     columns = {name: values.tolist() for name, values in branches.items()}

@@ -1,18 +1,34 @@
 """Histograms of events that carry one weight, or one for each member of an ensemble."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import hist
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.compiled import kernel
-from .layout import Variable
+from ..core.arrays import Array
+from ..core.compiled import kernel
 
 LEFT_OUT = -1
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column or a branch, with what it takes to histogram it."""
+
+    column: str
+    label: str = field(default="", compare=False)
+    """For axes, without the unit. May hold mathtext. Workers never use it, so a new one reads no event."""
+    unit: str = field(default="", compare=False)
+    edges: Sequence[float] | Array = ()
+    """The fine bins that are filled, which the fit stage merges. A feature without any gets its training range."""
+
+    @property
+    def title(self) -> str:
+        name = self.label or self.column
+        return f"{name} [{self.unit}]" if self.unit else name
 
 
 @kernel
@@ -31,13 +47,13 @@ def bin_index(values: Array, edges: Sequence[float] | Array) -> Array:
     return np.searchsorted(np.asarray(edges)[1:-1], values, side="right")
 
 
-def axis_of(variable: Variable) -> Any:
-    return _edge_axis(tuple(variable.edges), variable.column, variable.title)
+def axis_of(variable: Variable, *, flow: bool = False) -> Any:
+    return _edge_axis(tuple(variable.edges), variable.column, flow)
 
 
 @lru_cache(maxsize=256)
-def _edge_axis(edges: tuple[float, ...], name: str, label: str) -> Any:
-    return hist.axis.Variable(edges, name=name, label=label, flow=False)
+def _edge_axis(edges: tuple[float, ...], name: str, flow: bool) -> Any:
+    return hist.axis.Variable(edges, name=name, flow=flow)
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +63,7 @@ def index_axis(name: str, size: int) -> Any:
 
 @lru_cache(maxsize=256)
 def name_axis(name: str, names: tuple[str, ...]) -> Any:
-    return hist.axis.StrCategory(names, name=name)
+    return hist.axis.StrCategory(names, name=name, overflow=False)
 
 
 @dataclass(frozen=True)
@@ -56,7 +72,7 @@ class Grid:
 
     axes: tuple[Any, ...]
     cells: Array
-    """(events, k): the row-major positions of the k cells that each event enters, or `LEFT_OUT`."""
+    """(events, k): the row-major positions of the k cells that each event enters, or `LEFT_OUT`. Flow bins count."""
 
     def where(self, mask: Array) -> "Grid":
         return Grid(self.axes, np.where(mask[:, None], self.cells, LEFT_OUT))
@@ -74,7 +90,7 @@ class Grid:
     def _histogram(self, axes: tuple[Any, ...], weight: Array, factors: Array) -> hist.Hist:
         histogram = hist.Hist(*axes, storage=hist.storage.Weight())
         if (self.cells >= 0).any():
-            view = histogram.view()
+            view = histogram.view(flow=True)
             sums = np.zeros((view.size // factors.shape[1], 2, factors.shape[1]))
             _accumulate(
                 np.ascontiguousarray(self.cells, np.int64),

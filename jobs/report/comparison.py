@@ -1,0 +1,114 @@
+"""The plot of data against a prediction, with their ratio below."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hist.intervals import poisson_interval
+from matplotlib.axes import Axes
+
+from ...core.arrays import Array
+from ...core.histograms import Counts
+from .style import BLUE
+
+_POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.2, "linewidth": 1}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A prediction, as yields in the plot's bins."""
+
+    label: str
+    values: Array
+    error: Array | None = None
+    """Drawn as a band."""
+    colour: str = BLUE
+    dashed: bool = False
+    smooth: bool = False
+    """A line through the bins' centres, as suits a fitted function."""
+    filled: bool = False
+    """An area down to zero. A stack is its running sums, the largest first."""
+    in_ratio: bool = False
+    """Whether it is also drawn in the ratio panel, as the reference always is."""
+
+
+def draw_comparison(
+    pair: tuple[Axes, Axes],
+    edges: Array,
+    reference: Curve,
+    data: Counts | None,
+    others: Sequence[Curve] = (),
+    *,
+    xlabel: str,
+    ylabel: str = "Events / bin",
+    title: str = "",
+    data_label: str = "Data",
+    ratio_label: str = "Data / pred.",
+    density: bool = False,
+    log: bool = False,
+) -> None:
+    """Draw on a (main, ratio) pair of axes. The ratio is to `reference`. `data` is None while it is blind.
+
+    With `density`, the main panel has yields per unit of x. Labels and the title may hold mathtext.
+    """
+    main, ratio = pair
+    widths = np.diff(edges) if density else np.ones(len(edges) - 1)
+    divisor = np.where(reference.values > 1e-9 * reference.values.max(), reference.values, np.nan)
+    for curve in (*(each for each in others if each.filled), reference, *(each for each in others if not each.filled)):
+        _draw_curve(main, edges, curve, widths)
+        if curve is reference or curve.in_ratio:
+            _draw_curve(ratio, edges, curve, divisor)
+    heights = [(curve.values + (0 if curve.error is None else curve.error)) / widths for curve in (reference, *others)]
+    deviations = [np.zeros(1) if reference.error is None else reference.error / divisor]
+    deviations += [curve.values / divisor - 1 for curve in others if curve.in_ratio]
+    centres = (edges[1:] + edges[:-1]) / 2
+    if data is not None:
+        bars = error_bars(data)
+        main.errorbar(centres, data.values / widths, bars / widths, label=data_label, **_POINTS)
+        ratio.errorbar(centres, data.values / divisor, bars / divisor, **_POINTS)
+        heights.append((data.values + bars[1]) / widths)
+        deviations.append(data.values / divisor - 1)
+
+    reach = float(np.clip(1.3 * np.nanmax(np.abs(np.concatenate([[0], *deviations]))), 0.05, 2.4))
+    # Points beyond the ratio panel would otherwise vanish, and they are the ones that matter.
+    if data is not None and (above := data.values / divisor > 1 + reach).any():
+        ratio.plot(centres[above], np.full(above.sum(), 1 + 0.88 * reach), "^", color="black", markersize=4)
+    ratio.set(xlim=edges[[0, -1]], ylim=(max(1 - reach, 0), 1 + reach), xlabel=xlabel)
+    ratio.set_ylabel("Rel. error" if data is None else ratio_label, fontsize=10, loc="center")
+
+    top = max(float(np.max(heights)), 1e-9)
+    if log:
+        shown = np.append(reference.values / widths, [] if data is None else data.values / widths)
+        low = np.min(shown[shown > 0], initial=top) / 3
+        main.set(yscale="log", ylim=(low, top * max(top / low, 30) ** 0.45))
+    else:
+        main.set_ylim(0, 1.5 * top)
+    main.set_ylabel(ylabel)
+    main.set_title(title, loc="left", fontsize=10)
+    labels = main.get_legend_handles_labels()[1]
+    columns = 2 if len(labels) > 3 and max(map(len, labels)) < 22 else 1
+    main.legend(loc="upper right", ncols=columns, fontsize=8.5, handlelength=1.3, labelspacing=0.25, columnspacing=1.0)
+
+
+def _draw_curve(axes: Axes, edges: Array, curve: Curve, unit: Array) -> None:
+    values = curve.values / unit
+    # matplotlib leaves a label that starts with an underscore out of the legend.
+    label = f" {curve.label}" if curve.label.startswith("_") else curve.label
+    line: dict[str, Any] = {"color": curve.colour, "linestyle": "--" if curve.dashed else "-", "label": label}
+    if curve.error is not None:
+        low, high = np.maximum(values - curve.error / unit, 0), values + curve.error / unit
+        axes.stairs(high, edges, baseline=low, fill=True, color=curve.colour, alpha=0.25, linewidth=0)
+    if curve.filled:
+        axes.stairs(values, edges, fill=True, linewidth=0, **line)
+    elif curve.smooth:
+        axes.plot((edges[1:] + edges[:-1]) / 2, values, linewidth=1.4, **line)
+    else:
+        axes.stairs(values, edges, baseline=None, linewidth=1.4, **line)
+
+
+def error_bars(data: Counts) -> Array:
+    """(2, bins): Garwood's 68 % interval for counts, and the root of the variance for sums of weights."""
+    if not np.array_equal(data.values, data.variances):
+        return np.array([data.errors, data.errors])
+    return np.asarray(np.abs(poisson_interval(data.values) - data.values))

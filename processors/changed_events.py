@@ -1,0 +1,74 @@
+"""NanoEvents with some branches replaced, whose cross references see the replacements."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import JobError
+from .columns import branch, has_branch, offsets, values
+
+Branches = Mapping[str, Any]
+"""By name: awkward arrays, or flat arrays with a value for each event or for each object of the collection."""
+
+
+def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
+    """`events` with these branches replaced or added. Objects keep their places, since others point at them."""
+    collections: dict[str, ak.Array] = {}
+    for name, given in branches.items():
+        prefix, _, field = name.partition("_")
+        if name in events.fields or prefix not in events.fields or not events[prefix].fields:
+            collections[name] = given
+            continue
+        collection = collections.get(prefix, events[prefix])
+        if collection.ndim > 1 and given.ndim == 1:
+            counts = ak.num(collection, axis=1)
+            if len(given) != ak.sum(counts):
+                raise JobError(f"{name} is named like a branch of {prefix}, so it needs a value for each object.")
+            given = ak.unflatten(given, counts)
+        collections[prefix] = ak.with_field(collection, given, field)
+    for name, array in collections.items():
+        events = ak.with_field(events, array, name)
+    return events
+
+
+@dataclass(frozen=True)
+class _ChangedChunk:
+    """Stands in for coffea's factory, in whose whole chunk `matched_jet`, `subjets` and the like are looked up."""
+
+    chunk: ak.Array
+    entries: Array
+    changed: ak.Array
+    names: frozenset[str]
+
+    def events(self) -> ak.Array:
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> ak.Array:
+        kept = np.zeros(len(self.chunk), bool)
+        kept[self.entries] = True
+        branches = {}
+        for name in self.names:
+            new = values(self.changed, name)
+            if branch(self.changed, name).ndim == 1:
+                places = kept
+            else:
+                places = np.repeat(kept, np.diff(offsets(self.chunk, name.partition("_")[0])))
+            whole = np.zeros(len(places), new.dtype)
+            if has_branch(self.chunk, name):
+                whole[:] = values(self.chunk, name)
+            whole[places] = new
+            branches[name] = whole
+        return with_branches(self.chunk, branches)
+
+
+def relinked(changed: ak.Array, names: frozenset[str], chunk: ak.Array, entries: Array) -> ak.Array:
+    """`changed`, which is the `entries` of `chunk` with new values of `names`, with references to the new values."""
+    attributes = {key: value for key, value in changed.attrs.items() if key != "@original_array"}
+    attributes["@events_factory"] = _ChangedChunk(chunk, entries, changed, names)
+    return ak.Array(changed.layout, behavior=changed.behavior, attrs=attributes)
