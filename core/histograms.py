@@ -5,7 +5,7 @@ In the file it sits at `<dataset>/<name>`, and its systematic variations at
 `<dataset>/variations/<systematic>_<up|down>/<name>`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -66,6 +66,10 @@ def varied_name(name: str, systematic: str, direction: Direction) -> str:
     return f"variations/{systematic}_{direction}/{name}"
 
 
+def member_name(name: str, systematic: str, member: int) -> str:
+    return f"members/{systematic}/{member}/{name}"
+
+
 def systematics_in(histograms: Histograms) -> tuple[str, ...]:
     """The nuisance parameters that have varied histograms."""
     folders = (name.split("/")[1] for name in histograms if name.startswith("variations/"))
@@ -83,6 +87,23 @@ class Filled:
     scale: float = 1.0
     """Cross section x luminosity / sum of weights; 1 for data and for simulation without a cross section."""
     cutflow: dict[str, int] = field(default_factory=dict)
+    sum_of_weights: float | None = None
+    members: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    """By nuisance parameter and histogram: each member's difference from the nominal, on a first axis."""
+
+    def shifted(self, name: str, rebin: Rebin) -> dict[str, tuple[Array, Array]]:
+        """The (up, down) yields of histogram `name` for each systematic, in the bins that `rebin` makes.
+
+        Members are added in quadrature in those bins, since what they shift between finer ones cancels.
+        """
+        shifts = {}
+        for systematic, (up, down) in self.variations(name).items():
+            shifts[systematic] = rebin(up.values()), rebin(down.values())
+            if systematic in self.members:
+                nominal = rebin(self.histograms[name].values())
+                size = np.sqrt(sum(rebin(member) ** 2 for member in self.members[systematic][name]))
+                shifts[systematic] = nominal + size, nominal - size
+        return shifts
 
     def variations(self, name: str) -> dict[str, tuple[Hist, Hist]]:
         """The (up, down) pair of histogram `name` for each systematic."""
@@ -92,4 +113,5 @@ class Filled:
                 self.histograms[varied_name(name, systematic, "down")],
             )
             for systematic in self.systematics
+            if varied_name(name, systematic, "up") in self.histograms
         }

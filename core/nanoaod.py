@@ -30,7 +30,8 @@ def write_nanoaod(
     """Write flat and jagged `branches` (`"event"`, `"Jet_pt"`) as the `Events` tree, with one `nJet` a collection.
 
     `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees. Each of
-    `text_trees` is a tree with one row, in its branch `text`: unlike strings, `hadd` joins those.
+    `text_trees` becomes a tree with a row for each byte of one line of text. `hadd` joins those, while it keeps only
+    some of the strings, and can crash on a branch of strings.
     """
     columns = grouped(branches)
     with uproot.recreate(target, compression=uproot.ZSTD(3)) as file:
@@ -45,7 +46,7 @@ def write_nanoaod(
         for name, text in (texts or {}).items():
             file[name] = text
         for name, text in (text_trees or {}).items():
-            file.mktree(name, {"text": "string"}).extend({"text": ak.Array([text])})
+            file.mktree(name, {"text": np.uint8}).extend({"text": np.frombuffer(f"{text}\n".encode(), np.uint8)})
 
 
 def counters(names: Collection[str]) -> set[str]:

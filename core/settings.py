@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Tag, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, ValidationInfo
 
 from .errors import JobError
 
@@ -65,6 +65,9 @@ InputFile = Annotated[Path, AfterValidator(_existing_file)]
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list of names, or one alone."""
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,59}$")]
+"""A name that is safe as a column, a file and a word of a datacard."""
 
 ByYear = Annotated[
     Annotated[T, Tag("<value>")] | Annotated[dict[str, T], Tag("<by year>")],

@@ -212,6 +212,19 @@ class BinnedModel:
         """Only the statistics of the data are left: no nuisances and no template errors. Free factors stay free."""
         return self._with_samples(lambda sample: replace(sample, variances=None, shapes={}, norms={}))
 
+    def renamed(self, names: Mapping[str, str]) -> "BinnedModel":
+        """With other names for some nuisance parameters. Those that get one name become one parameter."""
+
+        def rename(sample: Sample) -> Sample:
+            for own in (sample.shapes, sample.norms):
+                _require_unique((names.get(name, name) for name in own), f"nuisance parameters of {sample.name!r}")
+            shapes = {names.get(name, name): pair for name, pair in sample.shapes.items()}
+            return replace(sample, shapes=shapes, norms={names.get(name, name): k for name, k in sample.norms.items()})
+
+        unknown = [name for name in names if name not in self.nuisances]
+        notes = [f"There is no nuisance parameter {', '.join(unknown)} to rename."] if unknown else []
+        return replace(self._with_samples(rename), notes=(*self.notes, *notes))
+
     def with_signal_scaled(self, factor: float) -> "BinnedModel":
         return self._with_samples(lambda sample: sample.scaled(factor) if sample.signal else sample)
 

@@ -33,6 +33,8 @@ class Context(Generic[JobT]):
     """By file name without `.onnx`: those that the job names, or those trained so far."""
     folder: Path = field(default=Path(), compare=False)
     """Where the job's relative paths start."""
+    measured: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict, compare=False)
+    """For each dataset, the totals of its weights' measurements, once it has been skimmed."""
 
 
 @dataclass(frozen=True)

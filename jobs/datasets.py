@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from ..core.settings import SAME_EVENTS, Affects, Names, Settings
+from ..core.histograms import Direction
+from ..core.settings import SAME_EVENTS, Affects, Names, Settings, Word
 
 
 class Subset(Settings):
@@ -17,8 +18,17 @@ class Subset(Settings):
     """Events are kept where the branch has this value."""
 
 
+class Varies(Settings):
+    """What an alternative sample stands for."""
+
+    dataset: str
+    nuisance: Word
+    direction: Direction = "up"
+    """Without a sample for the other direction, this one is mirrored."""
+
+
 class Dataset(Settings):
-    kind: Annotated[Literal["data", "simulation", "signal"], SAME_EVENTS]
+    kind: Annotated[Literal["data", "simulation", "signal", "alternative"], SAME_EVENTS]
     files: Annotated[Names, Field(min_length=1), Affects.NOTHING]  # The files found key the stages, not their spelling.
     """Paths, globs, folders, URLs, `.txt` lists of those, or a coffea fileset as `.json` or `.json#dataset`."""
     tree: Annotated[str, SAME_EVENTS] = "Events"
@@ -32,6 +42,8 @@ class Dataset(Settings):
     max_weight: PositiveFloat | None = None
     """Events with a larger generator weight, of either sign, are left out of the yields and of the sum of weights."""
     subset: Annotated[Subset | None, SAME_EVENTS] = None  # A skim's history has a place of its own for it.
+    varies: Annotated[Varies | None, Affects.FIT] = None
+    """For `kind: alternative`: the dataset and the nuisance parameter that this sample is a variation of."""
     allow_repeats: Annotated[bool, SAME_EVENTS] = False
     """States that the files hold different events, although event numbers or the rows of `Runs` repeat."""
     aliases: Annotated[Mapping[str, str], SAME_EVENTS] = {}
@@ -50,6 +62,8 @@ class Dataset(Settings):
             raise ValueError(
                 "data have no generator weight: remove `generator_weight` and `max_weight`, or change `kind`"
             )
+        if (self.kind == "alternative") != bool(self.varies):
+            raise ValueError("`kind: alternative` and `varies: {dataset: ..., nuisance: ...}` go together")
         if self.max_weight and self.generator_weight is None:
             raise ValueError("`max_weight` needs a `generator_weight`")
         return self

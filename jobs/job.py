@@ -3,15 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from ..core.names import did_you_mean, safe_name
-from ..core.settings import SAME_EVENTS, Affects, ByYear, InputFile, Names, Settings, for_year
+from ..core.settings import SAME_EVENTS, Affects, ByYear, InputFile, Names, Settings, Word, for_year
 from ..models.model import Device
-from ..processors.corrections.jet_energy import JetEnergySettings
-from ..processors.corrections.weights import WeightSettings
+from ..processors.corrections.settings import (
+    JetCorrectionSettings,
+    JetEnergySettings,
+    OwnCorrectionSettings,
+    RateSettings,
+    WeightSettings,
+)
 from ..processors.guards import ValueSettings
 from ..processors.histograms import Histogram
 from ..processors.onnx_network import NetworkSettings
@@ -19,8 +24,6 @@ from .cluster_settings import ClusterSettings
 from .datasets import Dataset
 from .engine.files import Reading
 from .histogram_settings import ExportSettings, HistogramSettings
-
-Word = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,59}$")]
 
 
 class SkimSettings(Settings):
@@ -57,6 +60,16 @@ class Job(Settings):
     """Event weights for simulation, by the name of their nuisance parameter."""
     jet_energy: Annotated[Mapping[str, JetEnergySettings], SAME_EVENTS] = {}
     """Jet energy variations for simulation, by the name of their nuisance parameter."""
+    jet_corrections: Annotated[Mapping[str, JetCorrectionSettings], SAME_EVENTS] = {}  # Skims record each step.
+    """Energy corrections, smearing, identification, veto maps and regressions, by collection: `Jet` or `FatJet`."""
+    missing_momentum: Names | None = None
+    """Those that follow the small jets. Left out, any of `MET`, `PFMET` and `PuppiMET` that the job reads."""
+    corrections: Annotated[Mapping[str, OwnCorrectionSettings], SAME_EVENTS] = {}
+    """Your own, by name. They come after those of the jets."""
+    rates: Annotated[Mapping[str, RateSettings], Affects.FIT] = {}
+    """Uncertainties on the yields of simulation, by the name of their nuisance parameter."""
+    nuisance_names: Annotated[Mapping[str, Word], Affects.FIT] = {}
+    """Other names in the fit and its inputs, as `{luminosity: lumi_13TeV}`."""
     luminosity_uncertainty: Annotated[ByYear[Annotated[float, Field(ge=0, lt=0.5)]], Affects.FIT] = 0.0
     """Relative: 0.025 is 2.5 %."""
     luminosity_correlation: Annotated[float, Field(ge=0, le=1), Affects.FIT] = 1.0
@@ -97,9 +110,29 @@ class Job(Settings):
                     )
         return self
 
+    @model_validator(mode="after")
+    def _alternatives_have_a_dataset(self) -> Self:
+        seen = set()
+        for name, dataset in self.datasets.items():
+            if (varies := dataset.varies) is None:
+                continue
+            target = self.datasets.get(varies.dataset)
+            if target is None or target.kind not in ("simulation", "signal") or target.year != dataset.year:
+                raise ValueError(f"datasets.{name}.varies.dataset: must be a simulation or signal of the same `year`")
+            if not (dataset.cross_section_pb and target.cross_section_pb):
+                raise ValueError(f"datasets.{name}: it and {varies.dataset} need a `cross_section_pb` to be compared")
+            if varies in seen:
+                raise ValueError(
+                    f"datasets.{name}.varies: another sample is {varies.nuisance} {varies.direction} already"
+                )
+            seen.add(varies)
+        return self
+
     def dataset_lists(self) -> dict[str, Sequence[str]]:
         """The `datasets` of each section that has such a list, by the section's key."""
         lists = {f"networks.{name}": network.datasets for name, network in self.networks.items()}
+        for section in ("weights", "jet_energy", "corrections", "rates"):
+            lists |= {f"{section}.{name}": entry.datasets for name, entry in getattr(self, section).items()}
         return lists | ({"export": self.export.datasets} if self.export else {})
 
     def datasets_named(self, patterns: Sequence[str]) -> list[str]:
@@ -109,6 +142,13 @@ class Job(Settings):
             return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)
 
         return [name for name in self.datasets if matches(name) or not patterns]
+
+    def applies(self, patterns: Sequence[str], name: str, *, on_data: bool = False) -> bool:
+        """Whether an entry with these `datasets` is for that one. Data are left out unless they are asked for."""
+        dataset, named = self.datasets[name], self.datasets_named(patterns)
+        if dataset.is_data:
+            return name in patterns or (on_data and name in named)
+        return name in named or (dataset.varies is not None and dataset.varies.dataset in named)
 
     def trains(self, model: str) -> bool:
         return self.models is None or (isinstance(self.models, Mapping) and model not in self.models)
@@ -126,3 +166,15 @@ class Job(Settings):
         shared = 1.0 if year is None else self.luminosity_correlation
         parts = {"luminosity": shared, safe_name(f"luminosity_{year}"): 1 - shared}
         return {name: total * math.sqrt(part) for name, part in parts.items() if total * part > 0}
+
+    def rate_factors(self, dataset: str) -> dict[str, tuple[float, float]]:
+        """The (up, down) factors on a simulated dataset's yield, by nuisance parameter."""
+        year = self.calendar_year(dataset)
+        factors = {name: (1 + size, 1 / (1 + size)) for name, size in self.normalisation_uncertainties(year).items()}
+        for name, rate in self.rates.items():
+            if self.applies(rate.datasets, dataset):
+                given: Any = for_year(rate.factor, year, f"rates.{name}.factor")
+                factors[rate.nuisance_name(name, year)] = (
+                    given[::-1] if isinstance(given, tuple) else (given, 1 / given)
+                )
+        return factors

@@ -90,6 +90,8 @@ def processors(job: JobSource) -> dict[str, Filler]:
     plan = check(job)
     if plan.trains:
         raise JobError("models: name trained models. A processor cannot train them.")
+    if plan.measures:
+        raise JobError("weights: a normalised or fixed-point weight takes two passes, which a processor cannot make.")
     return {name: filler(plan, plan.context, name) for name in plan.datasets}
 
 

@@ -12,12 +12,14 @@ from ..core.arrays import Array, Columns
 from ..core.errors import InputError
 from ..core.histograms import DIRECTIONS
 from .changed_events import relinked, with_branches
-from .corrections.correction import Correction, Variation
+from .corrections.correction import Correction, Measurement, Variation
 from .guards import Guards
 from .inference import Inference, with_outputs
 from .intake import FINITE, Intake
 from .repeats import EventSample
 from .selection import Cutflow, Selected, Selection, Survivors
+
+ALL_WEIGHTS = "with all weights"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Chain:
     """Drops the events that are hidden, or in no region."""
     networks: tuple[Inference, ...] = ()
     weights: tuple[Correction, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Chunk:
 
     def __init__(self, chain: Chain, chunk: ak.Array) -> None:
         self._chain, self._chunk = chain, chunk
-        self._corrected: dict[int, Any] = {}
+        self._corrected: dict[int, tuple[Any, ak.Array]] = {}
         self._inferred: dict[str, tuple[Survivors, Columns]] = {}
         self.counts: dict[str, Any] = {"events": len(chunk)}
         """What adds up over chunks."""
@@ -69,6 +72,9 @@ class Chunk:
         # Where both name a row, the count that stands first is the one before any cut.
         later = {name: int(count) for name, count in selected.cutflow.items() if name not in admitted}
         self.counts["cutflow"] = dict(admitted) | later
+        if chain.intake.generator_weight:
+            self.counts["weighted_cutflow"] = self._weighted_cutflow(admitted)
+        self.counts["measured"] = {each.key: self._measure(each, admitted) for each in chain.measurements}
         self.counts["selected"] = len(selected.entries)
         momenta = next(iter(chain.guards.momenta), None)
         self.counts["sample"] = EventSample.of(self.events, selected.entries, momenta)
@@ -86,7 +92,7 @@ class Chunk:
         for variation in _variations(chain.weights):
             if variation in shifts:
                 continue
-            own = [weight for weight in chain.weights if variation.nuisance in weight.nuisances]
+            own = [weight for weight in chain.weights if _own(weight, variation)]
             factors = self.nominal.factors | {weight.name: _factor(weight, events, variation) for weight in own}
             yield variation, replace(self._weighted(survivors, factors), nominal=False)
 
@@ -103,6 +109,24 @@ class Chunk:
         self.counts["non_finite"] = {name: int(bad.sum()) for name, bad in spoilt.items() if bad.any()}
         cutflow.cut(FINITE, ~np.any(list(spoilt.values()), axis=0))
         return cutflow
+
+    def _weighted_cutflow(self, admitted: Cutflow) -> dict[str, float]:
+        """Sums of generator weights, for the cuts whose events are known, and at last with every weight."""
+        weights = np.nan_to_num(self._chain.intake.generator_weights(self._chunk), posinf=0, neginf=0)
+        sums = {name: float(weights[left].sum()) for name, left in admitted.left.items()}
+        survivors, cutflow = self.nominal.survivors, self.nominal.selected.cutflow
+        last = survivors.entries
+        for name, last in cutflow.left.items() if isinstance(cutflow, Cutflow) else ():
+            sums.setdefault(name, float(self._generator_weights[last].sum()))
+        return sums | {ALL_WEIGHTS: float(survivors.weight[np.isin(survivors.entries, last)].sum())}
+
+    def _measure(self, measurement: Measurement, admitted: Cutflow) -> Array:
+        if measurement.in_runs is None:
+            return measurement.function(self.nominal.survivors.events, self._generator_weights)
+        weights = self._chain.intake.generator_weights(self._chunk)
+        generated = next(admitted.left[name] for name in ("max_weight", "subset", "all") if name in admitted)
+        generated = generated[np.isfinite(weights[generated])]
+        return measurement.function(self._chunk[generated], weights[generated])
 
     def _outcome(self, variation: Variation | None) -> Outcome:
         chain = self._chain
@@ -135,14 +159,17 @@ class Chunk:
                 if variation and step.gives == "branches":
                     changed |= result.keys()
             else:
-                result = self._corrected[index]
+                result, nominal_events = self._corrected[index]
+                if not changed and step.gives == "branches":
+                    events, given = nominal_events, given | result.keys()
+                    continue
             if step.gives == "cuts":
                 cuts |= result
             elif result:
                 given |= result.keys()
                 events = relinked(with_branches(events, result), frozenset(given), self._chunk, self._entries)
             if variation is None:
-                self._corrected[index] = result
+                self._corrected[index] = result, events
         return events, changed, cuts
 
     def _infer(self, network: Inference, survivors: Survivors, changed: set[str]) -> Survivors:
@@ -161,11 +188,14 @@ class Chunk:
 
 def _variations(corrections: tuple[Correction, ...]) -> list[Variation]:
     nuisances = dict.fromkeys(nuisance for step in corrections for nuisance in step.nuisances)
-    return [Variation(nuisance, direction) for nuisance in nuisances for direction in DIRECTIONS]
+    variations = [Variation(nuisance, direction) for nuisance in nuisances for direction in DIRECTIONS]
+    for nuisance, count in (each for step in corrections for each in step.members.items()):
+        variations += [Variation(nuisance, "up", member) for member in range(1, count + 1)]
+    return variations
 
 
 def _own(step: Correction, variation: Variation | None) -> Variation | None:
-    return variation if variation and variation.nuisance in step.nuisances else None
+    return variation if variation and variation.nuisance in (*step.nuisances, *step.members) else None
 
 
 def _after_cuts(cuts: dict[str, Any], selection: Selection, events: ak.Array) -> Selected:
@@ -177,7 +207,11 @@ def _after_cuts(cuts: dict[str, Any], selection: Selection, events: ak.Array) ->
         cutflow.cut(name, np.asarray(passed, bool))
     entries = np.flatnonzero(cutflow.passed)
     selected = selection(events[cutflow.passed])
-    return Selected(entries[selected.entries], selected.columns, dict(cutflow) | dict(selected.cutflow))
+    if not isinstance(selected.cutflow, Cutflow):
+        return Selected(entries[selected.entries], selected.columns, dict(cutflow) | dict(selected.cutflow))
+    for name, left in selected.cutflow.left.items():
+        cutflow.keep(name, entries[left])
+    return Selected(entries[selected.entries], selected.columns, cutflow)
 
 
 def _events_to_weigh(weights: tuple[Correction, ...], survivors: Survivors) -> ak.Array:

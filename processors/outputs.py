@@ -9,7 +9,7 @@ import numpy as np
 from coffea.processor import ProcessorABC
 
 from ..core.errors import JobError
-from ..core.histograms import Histograms, varied_name
+from ..core.histograms import Histograms
 from .chain import Chain, Chunk
 from .columns import EVENT_ID, branch, has_branch
 from .histograms import Histogram, Part, fill_declared
@@ -47,10 +47,10 @@ class Filler(_Processor):
         nominal = chunk.nominal.survivors
         histograms = self._filled(nominal)
         for variation, survivors in chunk.reweighted():
-            histograms |= {varied_name(name, *variation): each for name, each in self._filled(survivors).items()}
+            histograms |= {variation.path(name): each for name, each in self._filled(survivors).items()}
         for variation, outcome in chunk.shifted():
             varied = self._filled(outcome.survivors)
-            histograms |= {varied_name(name, *variation): each for name, each in varied.items()}
+            histograms |= {variation.path(name): each for name, each in varied.items()}
         output: dict[str, Any] = {"histograms": histograms, "names": self._names(nominal)}
         if self.export is not None:
             arrays = {name: nominal[name] for name in EVENT_ID} | {WEIGHT: nominal.weight}

@@ -28,7 +28,7 @@ _STAND_INS = {"Photon_superclusterEta": "Photon_eta", "Photon_pfChargedIso": "Ph
 def _shared_branches(context: PhotonContext, name: str) -> frozenset[str]:
     """What all datasets of the same sample have, so that data and simulation get the same cuts."""
     peers = context.job.of_sample(context.job.datasets[name].sample)
-    return frozenset.intersection(*(context.branches[peer] for peer in peers))
+    return frozenset.intersection(*(context.branches[peer] for peer in (name, *peers)))
 
 
 def _cut_roles(job: MergedPhotonJob, name: str) -> tuple[str, ...]:

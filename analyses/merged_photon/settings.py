@@ -110,7 +110,9 @@ class MergedPhotonJob(Job):
         return special.get(sample, self.compared)
 
     def of_sample(self, sample: Sample) -> dict[str, PhotonDataset]:
-        return {name: dataset for name, dataset in self.datasets.items() if dataset.sample == sample}
+        return {
+            name: dataset for name, dataset in self.datasets.items() if dataset.sample == sample and not dataset.varies
+        }
 
     @model_validator(mode="after")
     def _algorithms_exist(self) -> Self:

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 
 import numpy as np
 
+from ...core.arrays import Columns
 from ...core.formats import require_readable
 from ...processors.columns import block_keys
 from .files import Facts
@@ -12,6 +14,7 @@ from .skim_records import MARKER, SkimRecord, from_format_1, merged_by_history
 from .tables import Table
 
 _BLOCKS = 32
+_RELATIVE_SUMS = ("LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 
 
 def facts_of(table: Table, url: str, stamp: str) -> Facts:
@@ -26,11 +29,25 @@ def facts_of(table: Table, url: str, stamp: str) -> Facts:
         entries=table.entries,
         branches=_digest(" ".join(sorted(table.paths))),
         runs=runs,
+        run_arrays=dict(_run_arrays(table, run_columns)),
         run_rows=tuple(_digest(repr((sorted(run_columns), row))) for row in rows if any(row)),
         blocks=_lowest_blocks(table) if runs else (),
         skims=skims,
         markers=_markers(table) if "Derived_selected" in table.paths and not skims else None,
     )
+
+
+def _run_arrays(table: Table, run_columns: Columns) -> Iterator[tuple[str, tuple[float, ...]]]:
+    """`Runs` has each of these sums divided by that row's genEventSumw."""
+    for name, rows in table.side_tree("Runs", _RELATIVE_SUMS).items():
+        totals = run_columns.get("genEventSumw" + name.partition("Sumw")[2])
+        if totals is None:
+            continue
+        filled = [
+            np.append(total, total * np.asarray(row, float)) for row, total in zip(rows, totals, strict=True) if total
+        ]
+        if len({len(row) for row in filled}) == 1 and len(filled[0]) > 1 and np.isfinite(filled).all():
+            yield name, tuple(np.sum(filled, axis=0).tolist())
 
 
 def _digest(text: str) -> str:

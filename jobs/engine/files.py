@@ -81,8 +81,11 @@ class Facts(BaseModel, frozen=True):
     """A digest of the branch names. Thousands of files share a few lists."""
     runs: Mapping[str, float] = {}
     """The `genEvent*` branches of `Runs`, summed."""
+    run_arrays: Mapping[str, tuple[float, ...]] = {}
+    """For `LHEScaleSumw` and its like: the sum of the generator weights, and then its sum with each of those
+    weights."""
     run_rows: tuple[str, ...] = ()
-    """A digest of each row of those."""
+    """A digest of each row of the `genEvent*` branches."""
     blocks: tuple[int, ...] = ()
     """The lowest of the (run, block) pairs in `LuminosityBlocks`, each as one number."""
     skims: tuple[SkimRecord, ...] = ()

@@ -32,6 +32,8 @@ class Sums(BaseModel, frozen=True):
     """Whether `Runs` counts as many events as the files have."""
     too_heavy: float = 0.0
     """The weights that `max_weight` dropped, which the sums above no longer hold."""
+    measured: Mapping[str, tuple[float, ...]] = {}
+    """The totals of each `Measurement`, by its key. An empty one is zero."""
 
     @property
     def total(self) -> float | None:
@@ -55,6 +57,7 @@ class Sums(BaseModel, frozen=True):
             chosen=None if self.chosen is None else self.chosen * (last - first),
             complete=self.complete,
             too_heavy=self.too_heavy * (last - first),
+            measured={key: tuple(each * (last - first) for each in sums) for key, sums in self.measured.items()},
         )
 
     def __add__(self, other: "Sums") -> "Sums":
@@ -70,7 +73,18 @@ class Sums(BaseModel, frozen=True):
             chosen=chosen,
             complete=self.complete and other.complete,
             too_heavy=self.too_heavy + other.too_heavy,
+            measured={
+                key: added_up(sums, other.measured[key]) for key, sums in self.measured.items() if key in other.measured
+            },
         )
+
+
+def added_up(*parts: Sequence[float]) -> tuple[float, ...]:
+    if len({len(part) for part in parts} - {0}) > 1:
+        raise InputError(
+            "The files of one dataset differ in their numbers of generator weights. Make them two datasets."
+        )
+    return tuple(map(float, map(sum, zip(*(part for part in parts if len(part)), strict=True))))
 
 
 class Origin(BaseModel, frozen=True):

@@ -95,7 +95,8 @@ class _RootTable(Table):
     def skim_texts(self) -> tuple[list[str], list[str]]:
         cycles = self._directory.keys(filter_name=NOTE, recursive=False)
         notes = [str(self._directory[cycle]) for cycle in cycles]
-        return notes, [str(text) for text in self.side_tree(RECORDS, ("text",)).get("text", ())]
+        records = self.side_tree(RECORDS, ("text",))
+        return notes, records["text"].tobytes().decode().splitlines() if records else []
 
     def verify(self) -> None:
         if self.has_checksum:

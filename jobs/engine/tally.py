@@ -42,6 +42,7 @@ class Totals(BaseModel):
     heaviest: tuple[float, str] = (0.0, "")
     """The largest generator weight, and where it is."""
     cutflow: dict[str, int] = {}
+    weighted_cutflow: dict[str, float] = {}
     non_finite: dict[str, int] = {}
     """Events that were dropped, by the branch that had a NaN or an infinity."""
     names: set[str] = set()
@@ -74,7 +75,7 @@ class Tally:
 
     @classmethod
     def of_chunk(cls, output: dict[str, Any], file: EventFile) -> Self:
-        kept = ("events", "selected", "cutflow", "non_finite", "weight_octaves", "names")
+        kept = ("events", "selected", "cutflow", "weighted_cutflow", "non_finite", "weight_octaves", "names")
         totals = Totals(**{name: output[name] for name in kept if name in output})
         for weight, event in output.get("heaviest", ()):
             totals.heaviest = weight, f"the event {event} of {file.source.name}"
@@ -91,6 +92,7 @@ class Tally:
         mine.sums = mine.sums + theirs.sums if mine.sums and theirs.sums else mine.sums or theirs.sums
         mine.heaviest = max(mine.heaviest, theirs.heaviest)
         _add_counts(mine.cutflow, theirs.cutflow)
+        _add_counts(mine.weighted_cutflow, theirs.weighted_cutflow)
         _add_counts(mine.non_finite, theirs.non_finite)
         _add_counts(mine.weight_octaves, theirs.weight_octaves)
         for name, histogram in other.histograms.items():
@@ -129,6 +131,6 @@ class Tally:
             return cls()
 
 
-def _add_counts(counts: dict[Key, int], more: dict[Key, int]) -> None:
+def _add_counts(counts: dict[Key, Any], more: dict[Key, Any]) -> None:
     for key, count in more.items():
         counts[key] = counts.get(key, 0) + count

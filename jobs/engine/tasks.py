@@ -25,7 +25,7 @@ from ..keys import worker_code
 from .events import nanoevents
 from .files import EventFile, Reading, UnreadableError
 from .reading import chunk_length, read
-from .skim_records import WeightSum
+from .skim_records import WeightSum, added_up
 from .tally import Tally, Totals
 from .weight_sums import Measured, SumRule
 from .writers import PART_BYTES, ExportWriter, Gathered, SkimWriter
@@ -108,7 +108,9 @@ def _measured(outputs: list[dict[str, Any]]) -> Measured:
     def added(count: str, weights: str) -> WeightSum:
         return WeightSum(count=sum(each[count] for each in outputs), weights=sum(each[weights] for each in outputs))
 
-    return Measured(added("generated", "sum_of_weights"), added("too_heavy", "too_heavy_weights"))
+    keys = outputs[0]["measured"] if outputs else ()
+    measured = {key: added_up(*(each["measured"][key] for each in outputs)) for key in keys}
+    return Measured(added("generated", "sum_of_weights"), added("too_heavy", "too_heavy_weights"), measured)
 
 
 def merge(*tallies: Tally) -> Tally:

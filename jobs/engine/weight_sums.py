@@ -1,7 +1,8 @@
 """The sum of generator weights that normalises simulation, carried whole through any number of skims."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Literal
@@ -20,6 +21,7 @@ class Measured:
     kept: WeightSum
     too_heavy: WeightSum
     """The events that `max_weight` dropped."""
+    measured: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class SumRule:
     """What the files call the generator weight."""
     trusts_runs: bool = True
     """False where files repeat the rows of `Runs`, as the parts of a split file do."""
+    measurements: Mapping[str, str | None] = field(default_factory=dict)
+    """The key of each, and the branch of `Runs` that has its sums."""
 
     def sums(self, facts: Facts, start: int, stop: int, measured: Measured) -> Sums:
         """For the entries from `start` to `stop`. What describes the whole file is shared out by entries."""
@@ -58,12 +62,42 @@ class SumRule:
         else:
             chosen = None if sums.chosen is None else sums.chosen - measured.too_heavy.weights
         complete = sums.complete and self.setting is None
-        return Sums(events=events, runs=runs, chosen=chosen, complete=complete, too_heavy=too_heavy)
+        totals = sums.measured if facts.is_skim else self._measured(facts, last - first, measured)
+        return Sums(events=events, runs=runs, chosen=chosen, complete=complete, too_heavy=too_heavy, measured=totals)
 
-    def is_settled(self, facts: Facts) -> bool:
+    def foreseen(self, facts: Facts) -> Sums:
+        """Shows which sums a file will give, before its events are read."""
         nothing = WeightSum(count=0, weights=0)
         everything = WeightSum(count=facts.entries, weights=0)
-        return self.sums(facts, 0, facts.entries, Measured(everything, nothing)).total is not None
+        return self.sums(facts, 0, facts.entries, Measured(everything, nothing))
+
+    def is_settled(self, facts: Facts) -> bool:
+        return self.foreseen(facts).total is not None
+
+    def _measured(self, facts: Facts, share: float, measured: Measured) -> dict[str, tuple[float, ...]]:
+        """Sums over all generated events come from `Runs` where the file may lack some events."""
+        totals, has_all = {}, self.setting == "events" or is_complete(facts)
+        unnormalised = self.setting is None and self.per_entry is None
+        for key, in_runs in self.measurements.items():
+            names = [f"{in_runs}{suffix}" for suffix in self._suffixes(facts)]
+            stored = next((facts.run_arrays[name] for name in names if name in facts.run_arrays), None)
+            if in_runs is None or has_all or (stored is None and unnormalised):
+                totals[key] = measured.measured.get(key, ())
+            elif stored is not None:
+                totals[key] = tuple(share * each for each in stored)
+            elif self._runs(facts) == WeightSum(count=0, weights=0):
+                totals[key] = ()
+        return totals
+
+    def _suffixes(self, facts: Facts) -> list[str]:
+        """Of the branches of `Runs` that may describe the dataset's events."""
+        if not self.trusts_runs or self.weight not in (SUMMED_IN_RUNS, None):
+            return []
+        if self.subset is None:
+            models = signal_models(facts)
+            return ["", "_", *(f"_{model}" for model in models if len(models) == 1)]
+        branch, value = self.subset
+        return ["_" + branch.removeprefix("GenModel_")] if branch.startswith("GenModel_") and value == 1 else []
 
     def _of_skim(self, facts: Facts) -> Sums:
         records = records_of(facts, self.subset)
@@ -75,7 +109,9 @@ class SumRule:
         if was_cut(facts) and sums.total is not None:
             # Another tool has dropped events since. The sum still holds if that was a selection, and not a split.
             count = sums.events.count if sums.events else 0
-            return Sums(runs=WeightSum(count=count, weights=sums.total), too_heavy=sums.too_heavy)
+            return Sums(
+                runs=WeightSum(count=count, weights=sums.total), too_heavy=sums.too_heavy, measured=sums.measured
+            )
         return sums
 
     def _refuse_unrecorded_subsets(self, facts: Facts, has_other_events: bool) -> None:
@@ -86,17 +122,9 @@ class SumRule:
             )
 
     def _runs(self, facts: Facts) -> WeightSum | None:
-        if not self.trusts_runs or self.weight not in (SUMMED_IN_RUNS, None):
-            return None
-        models = signal_models(facts)
-        if self.subset is None:
-            suffixes = ["", "_", *(f"_{model}" for model in models if len(models) == 1)]
-        elif self.subset[0].startswith("GenModel_") and self.subset[1] == 1:
-            suffixes = ["_" + self.subset[0].removeprefix("GenModel_")]
-            if models and suffixes[0][1:] not in models:
-                return WeightSum(count=0, weights=0)  # A file of a scan knows only the points that it holds.
-        else:
-            return None
+        suffixes, models = self._suffixes(facts), signal_models(facts)
+        if self.subset and suffixes and models and suffixes[0][1:] not in models:
+            return WeightSum(count=0, weights=0)  # A file of a scan knows only the points that it holds.
         for suffix in suffixes:
             count = facts.runs.get(f"genEventCount{suffix}")
             weights = facts.runs.get(f"genEventSumw{suffix}") if self.weight else count

@@ -15,6 +15,7 @@ from ..job import Job
 from .dataset_files import DatasetFiles
 
 _GENERATOR = ("gen", "Gen", "LHE", "Pileup_", "Truth_")
+_NANOAOD = ("Gen", "LHE", "Pileup_", "PSWeight", "L1PreFiring")
 
 
 def require_branches(dataset: str, needs: Sequence[Need], found: DatasetFiles, given: Collection[str] = ()) -> None:
@@ -37,7 +38,7 @@ def require_branches(dataset: str, needs: Sequence[Need], found: DatasetFiles, g
 def branch_like(names: Iterable[str], context: Context[Any]) -> list[str]:
     """Those that are meant as branches and not as columns: some dataset has them, or others of their collection."""
     prefixes = {name.partition("_")[0] for branches in context.branches.values() for name in branches}
-    return [name for name in names if name.partition("_")[0] in prefixes or name.startswith(_GENERATOR[1:])]
+    return [name for name in names if name.partition("_")[0] in prefixes or name.startswith(_NANOAOD)]
 
 
 def require_named_branches(job: Job, name: str, found: DatasetFiles) -> None:

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ...processors.chain import Chain
 from ...processors.corrections.correction import Correction
@@ -17,7 +20,9 @@ from .plan import Plan
 
 def skimmer(plan: Plan, context: Context[Any], name: str) -> Skimmer:
     planned = plan.datasets[name]
-    return Skimmer(replace(chain(plan, context, name, planned.selecting), weights=()), planned.skim_branches)
+    measurements = tuple(step.measurement for step in planned.corrections if step.measurement)
+    selecting = replace(chain(plan, context, name, planned.selecting), weights=(), measurements=measurements)
+    return Skimmer(selecting, planned.skim_branches)
 
 
 def extractor(plan: Plan, context: Context[Any], name: str, step: TrainingStep[Any]) -> Extractor:
@@ -36,8 +41,8 @@ def extractor(plan: Plan, context: Context[Any], name: str, step: TrainingStep[A
     nominal = replace(
         whole,
         guards=replace(whole.guards, refuses_collisions=False),
-        corrections=tuple(replace(each, nuisances=()) for each in whole.corrections if not each.only_varies),
-        weights=() if step.selection else tuple(replace(each, nuisances=()) for each in whole.weights),
+        corrections=tuple(each.without_variations() for each in whole.corrections if not each.only_varies),
+        weights=() if step.selection else tuple(each.without_variations() for each in whole.weights),
     )
     return Extractor(nominal, step.extract(context, name))
 
@@ -77,5 +82,13 @@ def chain(
         region_networks=after_selection(deciding),
         regions=analysis.regions(context, name) if analysis.regions and not selection else None,
         networks=after_selection({network.name for network in networks} - deciding),
-        weights=tuple(step for step in planned.corrections if step.gives == "weight"),
+        weights=tuple(_with_sums(step, context, name) for step in planned.corrections if step.gives == "weight"),
     )
+
+
+def _with_sums(weight: Correction, context: Context[Any], dataset: str) -> Correction:
+    if weight.measurement is None or not (sums := context.measured.get(dataset, {}).get(weight.measurement.key)):
+        return replace(weight, measurement=None)
+    # The last digits depend on the order in which the files came back, and must not change a key.
+    rounded = np.array([float(f"{value:.11g}") for value in sums])
+    return replace(weight, function=partial(weight.function, sums=rounded), measurement=None)

@@ -1,16 +1,19 @@
 """Turns a job's triggers, masks and correction files into what a dataset's processor carries."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from ...core.errors import JobError
-from ...core.names import did_you_mean
+from ...core.names import did_you_mean, safe_name
 from ...core.settings import for_year
 from ...processors.corrections.correction import Correction
 from ...processors.corrections.cuts import CertifiedBlocks, EventCuts
-from ...processors.corrections.jet_energy import JetEnergyVariation
-from ...processors.corrections.weights import EventWeight
+from ..analysis import Context
 from ..job import Job
+from ..job_file.user_code import import_object
 from .dataset_files import DatasetFiles
+from .jets import JetPlanner
+from .weights import weights_for
 
 
 def event_cuts(job: Job, name: str) -> EventCuts:
@@ -24,14 +27,30 @@ def event_cuts(job: Job, name: str) -> EventCuts:
     )
 
 
-def corrections_for(job: Job, name: str) -> list[Correction]:
-    if job.datasets[name].is_data:
-        return []
-    year = job.calendar_year(name)
-    return [
-        *(JetEnergyVariation.build(key, settings, year).correction() for key, settings in job.jet_energy.items()),
-        *(EventWeight.build(key, settings, year).correction() for key, settings in job.weights.items()),
-    ]
+def corrections_for(context: Context[Any], name: str, used: Collection[str]) -> list[Correction]:
+    """Those of the job file. `used` are the branches that the job reads in any case."""
+    job: Job = context.job
+    own = list(_own_corrections(context, name))
+    weights_read = (branch for each in weights_for(job, name, context.folder, ()) for branch in each.reads)
+    used = {*used, *weights_read, *(branch for each in own for branch in each.reads)}
+    jets = JetPlanner(job, name, context.branches[name], used).corrections()
+    jet_nuisances = {nuisance for each in (*jets, *own) if each.gives != "weight" for nuisance in each.nuisances}
+    return [*jets, *own, *weights_for(job, name, context.folder, jet_nuisances)]
+
+
+def _own_corrections(context: Context[Any], name: str) -> Iterator[Correction]:
+    job: Job = context.job
+    for entry, settings in job.corrections.items():
+        if not job.applies(settings.datasets, name, on_data=settings.on_data):
+            continue
+        found = import_object(settings.use, context.folder, f"corrections.{entry}")
+        if callable(found) and (found := found(context, name)) is None:
+            continue
+        if not isinstance(found, Correction):
+            raise JobError(f"corrections.{entry}: `{settings.use}` gives a {type(found).__name__}, not a Correction.")
+        if unsafe := [nuisance for nuisance in found.nuisances if safe_name(nuisance) != nuisance]:
+            raise JobError(f"corrections.{entry}: the nuisance {unsafe[0]!r} may have only letters, digits and `_`.")
+        yield found
 
 
 def absent_triggers(cuts: Mapping[str, EventCuts], files: Mapping[str, DatasetFiles]) -> dict[str, dict[str, int]]:

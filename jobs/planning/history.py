@@ -18,7 +18,7 @@ from ..keys import affects, digest, shaping
 
 CODE = "code"
 """Stands for the analysis and for the user's own functions that select."""
-_DIGESTS = (CODE, "models.", "networks.", "corrections.", "certified_luminosity")
+_DIGESTS = (CODE, "models.", "networks.", "corrections.", "jet_corrections.", "certified_luminosity")
 _NOT_SELECTING = ("analysis", "datasets", "unblind")
 
 

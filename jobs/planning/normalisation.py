@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...core.errors import InputError, JobError
 from ...core.settings import for_year
+from ...processors.corrections.correction import Correction
 from ..engine.files import EventFile, Lost
 from ..engine.tally import Tally
 from ..engine.weight_sums import SUMMED_IN_RUNS, SumRule, is_complete, records_of, runs_count, signal_models, was_cut
@@ -14,7 +15,26 @@ from .dataset_files import DatasetFiles
 _PB_PER_FB = 1000
 
 
-def sum_rule(job: Job, name: str, found: DatasetFiles) -> SumRule:
+def sum_rule(job: Job, name: str, found: DatasetFiles, corrections: Sequence[Correction]) -> SumRule:
+    measuring = {step.name: step.measurement for step in corrections if step.measurement}
+    rule = replace(_sum_rule(job, name, found), measurements={each.key: each.in_runs for each in measuring.values()})
+    for file in found.files if measuring else ():
+        known = rule.foreseen(file.facts).measured
+        for entry in (entry for entry, each in measuring.items() if each.key not in known):
+            if file.facts.is_skim:
+                raise JobError(
+                    f"{entry}: needs sums over the events before the selection, and the skim {file.source.name} was "
+                    f"not made with this entry. Run on the original files."
+                )
+            raise JobError(
+                f"{entry}: needs its sums over all generated events, and {file.source.name} has no "
+                f"{measuring[entry].in_runs} in `Runs`. If no event was cut, set `sum_of_weights: events`. With "
+                "`normalise: false` the variations change the cross section too."
+            )
+    return rule
+
+
+def _sum_rule(job: Job, name: str, found: DatasetFiles) -> SumRule:
     dataset = job.datasets[name]
     setting = dataset.sum_of_weights
     repeated = None if dataset.allow_repeats else _repeated_runs(found.files)

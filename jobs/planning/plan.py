@@ -72,6 +72,11 @@ class Plan:
         return bool(self.models.to_train)
 
     @property
+    def measures(self) -> bool:
+        """Whether a weight needs sums over its whole dataset, which the skim gathers."""
+        return any(step.measurement for planned in self.datasets.values() for step in planned.corrections)
+
+    @property
     def blind(self) -> bool:
         return self.analysis.blinds and not self.job.unblind
 
@@ -104,10 +109,11 @@ class Plan:
         variations: dict[str, str] = {}
         for step in (step for step in planned.corrections if step.gives != "weight"):
             code = users_code(step.function, self.loaded.folder)
-            recipe = getattr(step.function, "recipe", lambda nuisance: None)
-            variations |= {nuisance: digest(code, recipe(nuisance)) for nuisance in step.nuisances}
-            if not step.only_varies and (code or recipe(None)):
-                digests[f"corrections.{step.name}"] = digest(code, recipe(None))
+            for nuisance in step.nuisances:
+                variations[nuisance] = digest(variations.get(nuisance), code, step.recipe.get(nuisance))
+            if not step.only_varies and (code or step.recipe):
+                key = step.name if step.recipe else f"corrections.{step.name}"
+                digests[key] = digest(code, step.recipe.get(""))
         return wanted_of(job, name, digests, variations, blind=self.blind)
 
     def selecting_models(self, name: str) -> list[str]:
@@ -186,9 +192,21 @@ class _Planner:
     ) -> DatasetPlan:
         job, analysis, context, name, found = self.loaded.job, self.loaded.analysis, self.context, self.name, self.found
         dataset = job.datasets[name]
-        corrections = [*corrections_for(job, name), *analysis.corrections(context, name)]
-        added = {branch for step in corrections for branch in step.adds}
         own_networks = analysis.networks(context, name)
+        histograms = analysis.histograms(context, name) if analysis.histograms else job.declared_histograms()
+        export = job.export.columns if job.export and name in job.datasets_named(job.export.datasets) else None
+        wanted = {*(export or ()), *(variable.column for variable in analysis.variables(context))}
+        wanted.update(axis.column for histogram in histograms for axis in histogram.axes)
+        wanted.update(*(each.inputs for each in (*of_job_file, *own_networks)))
+        wanted.update(*(need.branches for need in analysis.needs(context, name)))
+
+        used = with_coordinates(wanted, found.common_branches)
+        corrections = [*corrections_for(context, name, used), *analysis.corrections(context, name)]
+        if dataset.is_data or dataset.kind == "alternative":
+            corrections = [step.without_variations() for step in corrections if not step.only_varies]
+        if dataset.is_data:
+            corrections = [replace(step, measurement=None) for step in corrections]
+        added = {branch for step in corrections for branch in step.adds}
         networks = Networks.of([*of_job_file, *own_networks], found.common_branches | added)
         needs = [*analysis.needs(context, name), *self._needs_of(cuts, corrections)]
 
@@ -197,6 +215,7 @@ class _Planner:
         before_selection &= networks.on_branches
         deciding = {output for each in networks.ordered if each.name in before_selection for output in each.outputs}
         deciding.update(*(need.branches for need in analysis.needs(context, name)))
+        deciding.update(*(step.reads for step in corrections if step.measurement))
         deciding.update(analysis.regions(context, name).columns if analysis.regions else ())
         selecting = networks.behind(deciding)
 
@@ -207,18 +226,14 @@ class _Planner:
         inputs = [Need(branch_like(each.inputs, context), f"`networks.{each.name}`") for each in of_job_file]
         require_branches(name, [*needs, *inputs], found, {*flags, *added, *networks.outputs})
 
-        histograms = analysis.histograms(context, name) if analysis.histograms else job.declared_histograms()
-        export = job.export.columns if job.export and name in job.datasets_named(job.export.datasets) else None
-        wanted = {*(export or ()), *(variable.column for variable in analysis.variables(context))}
-        wanted.update(axis.column for histogram in histograms for axis in histogram.axes)
-        wanted.update(*(each.inputs for each in networks.ordered), *(need.branches for need in needs))
+        wanted.update(*(need.branches for need in needs))
         read = with_coordinates(wanted, found.common_branches) | flags
         kept = read | with_coordinates(further_branches(job, context, found), found.any_branches)
 
         if dataset.cross_section_pb:
             luminosity_for(job, name)
         if not dataset.is_data:
-            job.normalisation_uncertainties(job.calendar_year(name))
+            job.rate_factors(name)
         watched = [*needs, *(Need(each.inputs, "") for each in selecting if each.name in {n.name for n in of_job_file})]
         return DatasetPlan(
             found=found,
@@ -232,7 +247,7 @@ class _Planner:
             branches=tuple(sorted(read)),
             skim_branches=tuple(sorted(kept)),
             flags=tuple(sorted(flags)),
-            sum_rule=None if dataset.is_data else sum_rule(job, name, found),
+            sum_rule=None if dataset.is_data else sum_rule(job, name, found, corrections),
             absent_triggers=absent,
         )
 

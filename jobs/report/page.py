@@ -62,15 +62,20 @@ def _draw(plot: Plot, label: str | None) -> tuple[bytes, bytes, int]:
 
 
 def _cutflows(summary: Mapping[str, Any]) -> Section:
-    """Datasets with the same cuts share a table."""
-    groups: dict[tuple[str, ...], dict[str, Mapping[str, int]]] = {}
-    for name, dataset in summary["datasets"].items():
-        groups.setdefault(tuple(dataset["cutflow"]), {})[name] = dataset["cutflow"]
     tables = [
-        Table("", ["Dataset", *cuts], [[name, *(f"{flow[cut]:,}" for cut in cuts)] for name, flow in flows.items()])
-        for cuts, flows in groups.items()
+        *_cutflow_tables(summary, "cutflow", "Events left after each cut.", "{:,}"),
+        *_cutflow_tables(summary, "weighted_cutflow", "Yields of simulation, with the generator weight.", "{:,.5g}"),
     ]
-    return Section("Cutflows", ["Unweighted events left after each cut."], tables)
+    return Section("Cutflows", tables=tables)
+
+
+def _cutflow_tables(summary: Mapping[str, Any], key: str, caption: str, form: str) -> list[Table]:
+    """Datasets with the same cuts share a table."""
+    groups: dict[tuple[str, ...], list[list[str]]] = {}
+    for name, dataset in summary["datasets"].items():
+        if flow := dataset[key]:
+            groups.setdefault(tuple(flow), []).append([name, *map(form.format, flow.values())])
+    return [Table(caption, ["Dataset", *cuts], rows) for cuts, rows in groups.items()]
 
 
 def _provenance(summary: Mapping[str, Any]) -> Section:

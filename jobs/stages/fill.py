@@ -10,6 +10,7 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.names import safe_name
 from ...core.settings import Affects
+from ...processors.chain import ALL_WEIGHTS
 from ...processors.outputs import WEIGHT
 from ..analysis import Context
 from ..engine.driver import Pass
@@ -59,7 +60,11 @@ def fill_all(place: Workplace, context: Context[Any], skims: Mapping[str, Skim])
         parts = sorted(tally.totals.parts, key=lambda part: (order[part.origin], part.start))
         if skim := skims.get(name):
             _require_same_events(name, skim.tally.totals.selected, tally.totals.selected)
-            tally = replace(skim.tally, histograms=tally.histograms)
+            final = {row: total for row, total in tally.totals.weighted_cutflow.items() if row == ALL_WEIGHTS}
+            totals = skim.tally.totals.model_copy(
+                update={"weighted_cutflow": skim.tally.totals.weighted_cutflow | final}
+            )
+            tally = replace(skim.tally, totals=totals, histograms=tally.histograms)
         filled[name] = FilledDataset(tally, [staging[name] / part.name for part in parts], passes[name].key)
     return filled
 

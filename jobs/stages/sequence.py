@@ -23,6 +23,7 @@ from .fill import FilledDataset, export_files, fill_all
 from .skim import Skim, event_list, skim_all
 from .summary import common_checks, cutflow_of, describe_run
 from .train import train
+from .variations import combine_members, with_alternatives, without_effect
 from .workplace import Workplace
 
 
@@ -97,6 +98,10 @@ class Stages:
                 for path_in_folder, content in export_files(name, each, scales[name]):
                     folder.write(path_in_folder, content)
             scaled = {name: self._scaled(context, name, tally, scales[name]) for name, tally in tallies.items()}
+            scaled = with_alternatives(plan.job, scaled)
+        if idle := without_effect(scaled):
+            summary["notices"].append(f"These variations change no histogram, and enter no fit: {', '.join(idle)}.")
+            say(summary["notices"][-1])
         histograms = {folder_of(name): each.histograms for name, each in scaled.items()}
         try:
             if self.until == Affects.FIT:
@@ -142,9 +147,11 @@ class Stages:
             with self.timed("train"):
                 context = train(place, context, step, {}, dict.fromkeys(plan.datasets, 1.0))
         skims = {}
-        if plan.trains or plan.job.skim or self.until < Affects.FILL:
+        if plan.trains or plan.measures or plan.job.skim or self.until < Affects.FILL:
             with self.timed("skim"):
                 skims = skim_all(place, context)
+            sums = {name: skim.tally.totals.sums for name, skim in skims.items()}
+            context = replace(context, measured={name: each.measured for name, each in sums.items() if each})
         for step in (step for step in steps if not step.selection and self.until >= Affects.TRAIN):
             scales = self._normalised(context, {name: skim.tally for name, skim in skims.items()})[1]
             with self.timed("train"):
@@ -173,7 +180,9 @@ class Stages:
             histograms[path] = relabel(histogram, labels)
             if factor != 1:
                 histograms[path] *= factor
-        return Filled(histograms, systematics_in(histograms), factor, cutflow_of(plan, name, tally))
+        histograms, members = combine_members(histograms)
+        cutflow, total = cutflow_of(plan, name, tally), tally.totals.sum_of_weights
+        return Filled(histograms, systematics_in(histograms), factor, cutflow, total, members)
 
     def _fit(self, context: Context[Any], filled: Mapping[str, Filled], summary: dict[str, Any]) -> Histograms:
         analysis = self.place.plan.analysis

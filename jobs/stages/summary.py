@@ -77,6 +77,9 @@ def _dataset(plan: Plan, name: str, tally: Tally, scale: float) -> dict[str, Any
         "kind": plan.job.datasets[name].kind,
         "events": totals.selected if plan.hides_counts(name) else totals.events,
         "cutflow": cutflow_of(plan, name, tally),
+        "weighted_cutflow": {
+            row: scale * total for row, total in totals.weighted_cutflow.items() if row != FINITE or totals.dropped[0]
+        },
         "sum_of_weights": totals.sum_of_weights,
         "scale": scale,
         "files": len(totals.files),

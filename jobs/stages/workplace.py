@@ -52,7 +52,7 @@ class Workplace:
         """For a stage that has work to do."""
         plan, job = self.plan, self.plan.job
         # A job that only fills finds its mistakes in its first chunk, except for a name that no dataset has.
-        if plan.trains or job.skim or job.histograms or job.export:
+        if plan.trains or plan.measures or job.skim or job.histograms or job.export:
             try_out(plan, self.cluster.driver)
         self.begin()
         return self.cluster.driver

@@ -1,6 +1,6 @@
 """Which events are hidden, which train an ensemble, and which are held out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,7 +12,7 @@ from ...core.errors import InputError, JobError
 from ...core.random import uniform
 from ..columns import identity_keys, values
 from ..corrections.correction import Variation
-from ..selection import Selected, Survivors, finite, flag
+from ..selection import Cutflow, Selected, Survivors, finite, flag
 from .layout import IN_A_REGION, Layout, Regions
 
 
@@ -47,20 +47,17 @@ class KeepRegions:
         return self.signal, self.validation, self.training, self.second_training
 
     def __call__(self, result: Selected) -> Selected:
-        columns, cutflow = result.columns, dict(result.cutflow)
+        columns, rows = result.columns, list(result.cutflow)
         self._require_disjoint(columns)
         keep = np.ones(len(result.entries), bool)
         if self.blind:
             keep = ~(flag(columns, self.target) & flag(columns, self.signal))
-        if IN_A_REGION in cutflow:
-            rows = list(cutflow)
-            cutflow |= {name: cutflow[name] - int((~keep).sum()) for name in rows[rows.index(IN_A_REGION) :]}
+        if IN_A_REGION in rows:
+            cutflow = _without(result.cutflow, rows[rows.index(IN_A_REGION) :], result.entries[~keep])
         else:
             keep &= np.any([flag(columns, name) for name in self._places], axis=0)
             keep &= flag(columns, self.source) | flag(columns, self.target)
-            # One row for both: if the last cut kept only the regions, a second row would count the hidden events.
-            last = f"{cutflow.popitem()[0]}, " if cutflow else ""
-            cutflow[last + IN_A_REGION] = int(keep.sum())
+            cutflow = _ending_in_regions(result.cutflow, result.entries[keep])
         return Selected(result.entries[keep], {name: array[keep] for name, array in columns.items()}, cutflow)
 
     def _require_disjoint(self, columns: Columns) -> None:
@@ -72,6 +69,25 @@ class KeepRegions:
         for first, second in pairs:
             if (flag(columns, first) & flag(columns, second)).any():
                 raise JobError(f"Some events are in both {first} and {second}, which must not overlap.")
+
+
+def _without(cutflow: Mapping[str, int], rows: Sequence[str], hidden: Array) -> Mapping[str, int]:
+    if not len(hidden):
+        return cutflow
+    return {name: count - len(hidden) if name in rows else count for name, count in cutflow.items()}
+
+
+def _ending_in_regions(cutflow: Mapping[str, int], kept: Array) -> Mapping[str, int]:
+    """One row for the last cut and the regions: if that cut kept only the regions, two would count the hidden
+    events."""
+    earlier, name = list(cutflow)[:-1], ", ".join([*list(cutflow)[-1:], IN_A_REGION])
+    if not isinstance(cutflow, Cutflow):
+        return {row: cutflow[row] for row in earlier} | {name: len(kept)}
+    result = Cutflow(kept)
+    for row in earlier:
+        result.keep(row, cutflow.left[row])
+    result.keep(name, kept)
+    return result
 
 
 @dataclass(frozen=True)

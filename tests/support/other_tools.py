@@ -21,9 +21,6 @@ def write(path, trees):
     path.parent.mkdir(parents=True, exist_ok=True)
     with uproot.recreate(path) as file:
         for name, branches in trees.items():
-            if name == "demitasse_parts":
-                file.mktree(name, {"text": "string"}).extend(branches)
-                continue
             columns = grouped(branches)
             tree = file.mktree(name, {key: array.type.content for key, array in columns.items()})
             if len(next(iter(columns.values()))):

@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....core.arrays import Array
 from ....core.errors import FitError
-from ....core.histograms import DIRECTIONS, varied_name
-from ....core.names import safe_name
 from ....fits.model import BinnedModel, Channel, Sample
 from ....fits.templates import Scheme, Template
 from ....processors.reweighting.layout import EVERYTHING
 from ..settings import Year, of_year
 from .background import Background, Bins, Slice
-from .year import counts
+from .samples import simulated_sample, usable
 
 REWEIGHTED, SIGNAL, LEAKED = "reweighted", "signal", "signal_in_background"
 
@@ -53,7 +52,7 @@ def build_model(
             notes += [f"{builder.name}: {note}" for note in builder.notes]
     if not channels:
         raise FitError(f"No channel can be fitted. {' '.join(notes)}")
-    return BinnedModel(tuple(channels), tuple(notes)), templates
+    return BinnedModel(tuple(channels), tuple(notes)).renamed(job.nuisance_names), templates
 
 
 class _ChannelBuilder:
@@ -99,24 +98,12 @@ class _ChannelBuilder:
         return self._usable(Sample(REWEIGHTED, template.nominal, template.variance, shapes, free_norm=self.free_norm))
 
     def _simulation(self, dataset: str, kind: str, name: str) -> Sample:
-        filled, entry, path = self.filled[dataset], self.job.datasets[dataset], f"{self.folder}/{kind}"
-        nominal = counts(filled, path).summed(self.bins)
-        shapes = {}
-        for systematic in filled.systematics:
-            up, down = (self.bins(counts(filled, varied_name(path, systematic, way)).values) for way in DIRECTIONS)
-            shapes[systematic] = (up, down)
-        relative = self.job.normalisation_uncertainties(self.job.calendar_year(dataset))
-        if entry.cross_section_uncertainty:
-            relative |= {f"cross_section_{safe_name(self.job.process_of(dataset))}": entry.cross_section_uncertainty}
-        return Sample(name, nominal.values, nominal.variances, shapes, {key: 1 + r for key, r in relative.items()})
+        return simulated_sample(self.job, dataset, self.filled[dataset], f"{self.folder}/{kind}", self._rebin, name)
+
+    def _rebin(self, cells: Array) -> Array:
+        return self.bins(np.atleast_2d(cells))
 
     def _usable(self, sample: Sample) -> Sample:
-        if sample.name != REWEIGHTED:
-            sample, notes = sample.floored()
-            self.notes += notes
-        empty = [name for name, pair in sample.shapes.items() if not all(map(np.any, pair))]
-        if empty and sample.yields.any():
-            self.notes.append(
-                f"{sample.name} has no events left under {', '.join(empty)}, so it is not varied by that."
-            )
-        return replace(sample, shapes={name: pair for name, pair in sample.shapes.items() if name not in empty})
+        sample, notes = usable(sample, floor=sample.name != REWEIGHTED)
+        self.notes += notes
+        return sample

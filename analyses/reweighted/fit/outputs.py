@@ -82,6 +82,7 @@ def _point(point: PointResult) -> dict[str, Any]:
         **point.parameters,
         **point.inference.summary(point.scale),
         "strength_of_one": point.scale,
+        "efficiency": point.efficiency and point.efficiency[0],
         "channels": [*point.templates],
         "expected_by_bootstrap_scheme": dict(point.limits_by_scheme),
         "contamination": {c.region: {"signal": c.signal, "data": c.data} for c in point.contamination},

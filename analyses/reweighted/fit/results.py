@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,6 +61,8 @@ class PointResult:
     limits_by_scheme: Mapping[Scheme, float] = field(default_factory=dict)
     """The median asymptotic limit under each bootstrap scheme, in the search's `unit`."""
     contamination: Sequence[Contamination] = ()
+    efficiency: tuple[float, float] | None = None
+    """The share of the signal in the signal region's target sample, and its error. None without a sum of weights."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,9 @@ def _fit_point(background: Background, name: str, datasets: list[str], slices_of
     notes = (f"Signal {name}: a signal strength of 1 is {meaning}.", *model.notes)
     model = replace(model.with_signal_scaled(factor), notes=notes)
     found = inference.infer(model, settings=job.limits, seed=job.seed)
-    result = PointResult(name, parameters, datasets, slices, found, model, templates, scale)
+    result = PointResult(
+        name, parameters, datasets, slices, found, model, templates, scale, efficiency=_efficiency(background, datasets)
+    )
     if found.limit is None:
         return result
     return replace(
@@ -156,6 +162,15 @@ def _fit_point(background: Background, name: str, datasets: list[str], slices_of
         limits_by_scheme=_limits_by_scheme(background, result, factor),
         contamination=_contamination(background, datasets, factor * found.limit.median),
     )
+
+
+def _efficiency(background: Background, datasets: Sequence[str]) -> tuple[float, float] | None:
+    filled = [background.filled[name] for name in datasets]
+    if not all(each.sum_of_weights for each in filled):
+        return None
+    generated = sum(each.scale * (each.sum_of_weights or 0) for each in filled)
+    selected = reduce(add, (counts(each, "yields/target")[0, 0] for each in filled))
+    return float(selected.values / generated), float(selected.errors / generated)
 
 
 def _cross_section(job: SearchJob, datasets: Sequence[str]) -> float:

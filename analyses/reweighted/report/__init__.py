@@ -29,6 +29,7 @@ from .limits import (
     limit_table,
 )
 from .plots import draw_closure, draw_declared, draw_planes, draw_uncertainties
+from .variations import draw_efficiencies, variation_section
 
 PickClosures = Callable[[Sequence[ClosureTest]], Sequence[ClosureTest]]
 _MOST_ANSWERS = 6
@@ -48,6 +49,8 @@ def search_findings(result: SearchResult, drawn: PickClosures = list) -> Finding
         _estimate(result),
         _closure(result, drawn),
         *_declared(result),
+        *_variations(result),
+        *_efficiencies(result),
     ]
     return Findings(_answer(result), checks, sections)
 
@@ -124,6 +127,45 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
         ),
     ]
     return [Section("Limits", text, tables, plots, order=20)]
+
+
+def _variations(result: SearchResult) -> list[Section]:
+    if result.model is None:
+        return []
+    background, names = result.background, result.background.job.nuisance_names
+    datasets = [
+        *(result.leading.datasets if result.leading else ()),
+        *(n for y in background.years for n in background.job.names("simulation", y)),
+    ]
+    filled = dict.fromkeys(names.get(each, each) for name in datasets for each in background.filled[name].systematics)
+    xlabels = {
+        channel_name(background, part, year): background.layout.observable_of(
+            background.layout.category(part.category)
+        ).title
+        for part in result.slices
+        for year in background.years
+    }
+    return [variation_section(result.model, filled, xlabels)]
+
+
+def _efficiencies(result: SearchResult) -> list[Section]:
+    known = [(point, point.efficiency) for point in result.points if point.efficiency]
+    if not known:
+        return []
+    regions = result.background.layout.regions
+    caption = f"The share of each signal that is {regions.samples[1]} in {regions.signal}, with all weights."
+    rows = [[point.name, f"{100 * value:.3g} ± {100 * error:.2g} %"] for point, (value, error) in known]
+    placed = [(next(iter(point.parameters.values())), *pair) for point, pair in known if point.parameters]
+    plots = []
+    if len(placed) > 1:
+        name = next(name for point, _ in known for name in point.parameters)
+        masses, values, errors = zip(*placed, strict=True)
+        plots.append(
+            Plot("efficiency", caption, partial(draw_efficiencies, masses, values, errors, _AXES.get(name, name)))
+        )
+    return [
+        Section("Signal efficiency", tables=[Table(caption, ["Signal", "Efficiency"], rows)], plots=plots, order=32)
+    ]
 
 
 def _observable_title(result: SearchResult) -> str:
