@@ -34,7 +34,7 @@ def search_model(mass: float, channels: int, bins: int, nuisances: int, *, obser
         norms, free = {"luminosity": 1.025}, f"norm_{year}"
         samples = (
             Sample("signal", signal, signal / 100, jes, norms, signal=True),
-            Sample("leak", leak, leak / 500, {}, norms, free, signal=True, subtracted=True),
+            Sample("leak", leak, leak / 500, {}, norms, signal=True, subtracted=True),
             Sample("multijet", background, background / 20, shapes, free_norm=free),
         )
         made.append(Channel(f"year_{year}", edges, samples, rng.poisson(background) if observed else None))

@@ -90,6 +90,10 @@ class Filled:
     sum_of_weights: float | None = None
     members: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     """By nuisance parameter and histogram: each member's difference from the nominal, on a first axis."""
+    migrating: frozenset[str] = frozenset()
+    """The nuisance parameters under which events move between bins, where the others only change weights."""
+    resampled: frozenset[str] = frozenset()
+    """The nuisance parameters whose varied histograms come from other samples."""
 
     def shifted(self, name: str, rebin: Rebin) -> dict[str, tuple[Array, Array]]:
         """The (up, down) yields of histogram `name` for each systematic, in the bins that `rebin` makes.

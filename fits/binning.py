@@ -1,6 +1,6 @@
 """Fine bins merged into the bins of a template. Nothing here looks at the data that will be fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Annotated
 
@@ -9,8 +9,10 @@ from pydantic import Field, NonNegativeFloat
 
 from ..core.arrays import Array
 from ..core.errors import FitError
+from ..core.histograms import Counts
 from ..core.ranges import Ascending
 from ..core.settings import Settings
+from .prediction import Prediction
 
 MAX_BINS = 500
 
@@ -23,7 +25,7 @@ class Binning(Settings):
     relative_width: Annotated[float, Field(ge=0, le=1)] = 0
     """An automatic bin is at least this fraction of its lower edge wide."""
     min_source_events: Annotated[float, Field(ge=1)] = 10
-    """The least effective number of reweighted events in an automatic bin."""
+    """The least effective number of reweighted events of data in an automatic bin."""
     min_background: NonNegativeFloat = 1
     """The least predicted background in an automatic bin."""
 
@@ -59,6 +61,10 @@ def merged(cuts: Array, values: Array, variances: Array, *, min_yield: float = 0
         total, variance = values[low:high].sum(), variances[low:high].sum()
         return bool(total > 0 and total >= min_yield and total**2 >= min_effective * variance)
 
+    return _merged_until(cuts, enough)
+
+
+def _merged_until(cuts: Array, enough: Callable[[int, int], bool]) -> Array:
     kept = [cuts[-1]]
     for cut in cuts[-2:0:-1]:
         if enough(cut, kept[-1]):
@@ -68,27 +74,35 @@ def merged(cuts: Array, values: Array, variances: Array, *, min_yield: float = 0
     return np.array([cuts[0], *reversed(kept)])
 
 
-def choose_bins(fine: Array, values: Array, variances: Array, binning: Binning) -> tuple[Array, tuple[str, ...]]:
-    """Indices of the edges in `fine`, given the prediction, and a sentence on each poor requested bin."""
+def choose_bins(fine: Array, prediction: Prediction, binning: Binning) -> tuple[Array, tuple[str, ...]]:
+    """Choose a template's bins. Returns their edges as indices in `fine`, and a sentence on each poor one.
+
+    Effective events are counted in the data. A few heavy simulated events that are subtracted would otherwise merge
+    bins that the data can well support, and their error enters the fit in any case.
+    """
+    values, expected = prediction.nominal, prediction.expected
+    data = prediction.of_data or Counts(values, prediction.stat_variance)
+
+    def enough(low: int, high: int) -> bool:
+        has_background = values[low:high].sum() > 0 and expected[low:high].sum() >= binning.min_background
+        return bool(has_background and data[low:high].effective_entries >= binning.min_source_events * (1 - 1e-9))
+
     if binning.edges is None:
         cuts = [0]
         for index in range(1, len(fine) - 1):
             if fine[index] - fine[cuts[-1]] >= binning.relative_width * abs(fine[cuts[-1]]):
                 cuts.append(index)
-        least = {"min_yield": binning.min_background, "min_effective": binning.min_source_events}
-        return merged(np.array([*cuts, len(fine) - 1]), values, variances, **least), ()
+        return _merged_until(np.array([*cuts, len(fine) - 1]), enough), ()
     asked = positions(fine, binning.edges, "binning.edges")
     notes = [
         f"The bin from {fine[low]:g} to {fine[high]:g} has no positive background and was merged with a neighbour."
         for (low, high), total in zip(pairwise(asked), add_bins(values, asked), strict=True)
         if total <= 0
     ]
-    kept = merged(asked, values, variances)
-    notes += [
-        f"The bin from {fine[low]:g} to {fine[high]:g} rests on only {total**2 / variance:.1f} effective source events."
-        for (low, high), total, variance in zip(
-            pairwise(kept), *add_bins(np.array([values, variances]), kept), strict=True
-        )
-        if 0 < total**2 < binning.min_source_events * variance
-    ]
+    kept = merged(asked, values, data.variances)
+    for low, high in pairwise(kept):
+        if 0 < (events := data[low:high].effective_entries) < binning.min_source_events:
+            notes.append(
+                f"The bin from {fine[low]:g} to {fine[high]:g} rests on only {events:.1f} effective source events."
+            )
     return kept, tuple(notes)

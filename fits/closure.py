@@ -13,7 +13,7 @@ MIN_EVENTS = 10
 """Predicted events in a bin, below which a chi-square no longer follows its distribution."""
 _MAX_BINS = 12
 _VAGUEST = 0.5  # relative error of the predicted yield
-_MIN_SIGNIFICANCE = 2
+_MIN_SIGNIFICANCE = 3
 _DEGREE = 2
 
 
@@ -124,7 +124,7 @@ def residuals(prediction: Prediction, *, floating: bool = False) -> Array:
 def smoothed_residuals(prediction: Prediction, fine: Array) -> Array:
     """The trend in the shape of data / prediction - 1, for each fine bin. It is zero where there is only noise.
 
-    The slope and the curvature are fitted as independent terms. One within two standard deviations of zero is
+    The slope and the curvature are fitted as independent terms. One within three standard deviations of zero is
     dropped, and a larger one loses the noise in quadrature. Beyond the outermost bins' centres the trend is level.
     """
     cuts = _test_bins(prediction)

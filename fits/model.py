@@ -9,7 +9,7 @@ channels that use the name. A `BinnedModel` that exists is fit to export: what n
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,7 +46,8 @@ class Sample:
     subtracted: bool = False
     """Whether the yields, which are positive, are taken away from the expectation.
 
-    Signal that leaks into a data-driven background is `signal` and `subtracted`, with that background's `free_norm`.
+    Signal that leaks into a data-driven background is `signal` and `subtracted`. It takes no `free_norm`: a factor
+    that can rise until the leak cancels the signal gives the likelihood a second minimum.
     """
 
     def __post_init__(self) -> None:
@@ -77,6 +78,11 @@ class Sample:
         variances = None if self.variances is None else factor**2 * self.variances
         return replace(self.summed(lambda values: factor * values), variances=variances)
 
+    def varied(self, name: str) -> tuple[Array, Array]:
+        """The (up, down) yields under one nuisance parameter, with both its shape and its factor."""
+        (up, down), factor = self.shapes.get(name, (self.yields, self.yields)), self.norms.get(name, 1.0)
+        return up * factor, down / factor
+
     def floored(self) -> tuple["Sample", tuple[str, ...]]:
         """The sample with negative bins set to zero, and a sentence for the report on each array that had some.
 
@@ -105,6 +111,20 @@ class Sample:
         return responses
 
 
+def added(name: str, samples: Sequence[Sample]) -> Sample:
+    """Add samples into one. A factor that only some of them have becomes a variation of the shape."""
+    first = samples[0]
+    norms = {key: factor for key, factor in first.norms.items() if all(s.norms.get(key) == factor for s in samples)}
+    parts = [replace(s, norms={key: factor for key, factor in s.norms.items() if key not in norms}) for s in samples]
+    shapes = {}
+    for key in dict.fromkeys(key for part in parts for key in (*part.shapes, *part.norms)):
+        up, down = np.sum([part.varied(key) for part in parts], axis=0)
+        shapes[key] = up, down
+    yields = np.sum([part.yields for part in parts], axis=0)
+    variances = sum((part.variances for part in parts if part.variances is not None), np.zeros_like(yields))
+    return replace(first, name=name, yields=yields, variances=variances, shapes=shapes, norms=norms)
+
+
 @dataclass(frozen=True, eq=False)
 class Response:
     """What one nuisance parameter does to one sample at +1 and -1 sigma."""
@@ -125,7 +145,9 @@ class Channel:
     """(bins + 1,)"""
     samples: tuple[Sample, ...]
     observed: Array | None = None
-    """Event counts. None while blind: the fit and the exports then hold background-only Asimov data."""
+    """Event counts. None while blind: the fit and the exports then hold Asimov data, which are `expected`."""
+    expects_signal: bool = False
+    """True for a measurement, whose signal is known to be there. It gets a best fit, and no limit."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "edges", _frozen(self.edges))
@@ -145,8 +167,12 @@ class Channel:
         return self._total(signal=True)
 
     @property
+    def expected(self) -> Array:
+        return self.background + self.signal if self.expects_signal else self.background
+
+    @property
     def data(self) -> Array:
-        return self.background if self.observed is None else self.observed
+        return self.expected if self.observed is None else self.observed
 
     @property
     def filled_samples(self) -> tuple[Sample, ...]:
@@ -161,6 +187,8 @@ class BinnedModel:
     channels: tuple[Channel, ...]
     notes: tuple[str, ...] = ()
     """Comments for the datacard, such as the cross section that a signal strength of 1 stands for."""
+    largest_strength: float | None = None
+    """The end of the signal strength's range in the exports. Left out, it follows from `sensitivity`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "channels", tuple(self.channels))
@@ -183,6 +211,10 @@ class BinnedModel:
         return self.channels[0].observed is None
 
     @property
+    def is_measurement(self) -> bool:
+        return self.channels[0].expects_signal
+
+    @property
     def has_signal(self) -> bool:
         return any(sample.signal and not sample.subtracted for sample in self._samples())
 
@@ -199,7 +231,7 @@ class BinnedModel:
     def sensitivity(self) -> float:
         """Roughly the smallest signal strength that the data's statistics could show: a scale for fits to start at."""
         signal = np.abs(np.concatenate([channel.signal for channel in self.channels]))
-        background = np.concatenate([channel.background for channel in self.channels])
+        background = np.concatenate([channel.expected for channel in self.channels])
         if not self.has_signal or not signal.any():
             raise FitError("No signal event is in the fitted bins. Check the signal's cutflow and the bins' range.")
         return float((1 + 1 / np.sqrt(np.sum((signal / signal.sum()) ** 2 / background))) / signal.sum())
@@ -224,6 +256,13 @@ class BinnedModel:
         unknown = [name for name in names if name not in self.nuisances]
         notes = [f"There is no nuisance parameter {', '.join(unknown)} to rename."] if unknown else []
         return replace(self._with_samples(rename), notes=(*self.notes, *notes))
+
+    def without_signal(self) -> "BinnedModel":
+        backgrounds = (tuple(sample for sample in channel.samples if not sample.signal) for channel in self.channels)
+        return BinnedModel(tuple(replace(c, samples=kept) for c, kept in zip(self.channels, backgrounds, strict=True)))
+
+    def blinded(self) -> "BinnedModel":
+        return replace(self, channels=tuple(replace(channel, observed=None) for channel in self.channels))
 
     def with_signal_scaled(self, factor: float) -> "BinnedModel":
         return self._with_samples(lambda sample: sample.scaled(factor) if sample.signal else sample)
@@ -280,7 +319,7 @@ def _check_channel(channel: Channel) -> None:
     _require_unique((sample.name for sample in channel.samples), f"samples of channel {channel.name!r}")
     for sample in channel.samples:
         _check_sample(sample, channel)
-    background = channel.background
+    background = channel.expected
     _refuse_bins(background <= 0, background, channel, "the background", "Merge the bin with a neighbour.")
     if channel.observed is not None:
         _check_array(channel.observed, channel, "the data")

@@ -65,6 +65,8 @@ class Prediction:
     """Target data; None while blind."""
     normalisation_error: float = 0.0
     """A relative error on the yield that the members' spread lacks, because they were normalised anew."""
+    of_data: Counts | None = None
+    """The reweighted source data before any simulation is subtracted."""
     envelope: Envelope | None = None
     retrained: Mapping[str, Retrained] = field(default_factory=dict)
     """By nuisance parameter."""
@@ -96,6 +98,7 @@ class Prediction:
             source=self.source.summed(add),
             simulated=self.simulated.summed(add),
             observed=None if self.observed is None else add(self.observed),
+            of_data=self.of_data and self.of_data.summed(add),
             envelope=envelope and replace(envelope, median=envelope.median.summed(add), raised=add(envelope.raised)),
             retrained={name: Retrained(add(r.nominal), add(r.alternative)) for name, r in self.retrained.items()},
             residuals={name: add(shift) for name, shift in self.residuals.items()},

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from ..core.settings import Affects as Affects
     from ..processors.binned import Variable as Variable
     from ..processors.corrections.correction import Correction as Correction
+    from ..processors.corrections.correction import Variation as Variation
     from ..processors.histograms import Histogram as Histogram
+    from ..processors.selection import Selected as Selected
     from ..processors.selection import selected as selected
     from .analysis import Analysis as Analysis
     from .analysis import Need as Need
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from .analysis import Outputs as Outputs
     from .analysis import TrainingStep as TrainingStep
     from .job import Job as Job
+    from .own_processor.running import run_processor as run_processor
     from .pipeline import check as check
     from .pipeline import processors as processors
     from .pipeline import run as run
@@ -38,11 +41,12 @@ _MODULES = {
     "..analyses.reweighted": ["Category", "Regions", "ResonanceJob", "ReweightedSearch", "SearchJob"],
     "..core.settings": ["Affects"],
     "..processors.binned": ["Variable"],
-    "..processors.corrections.correction": ["Correction"],
+    "..processors.corrections.correction": ["Correction", "Variation"],
     "..processors.histograms": ["Histogram"],
-    "..processors.selection": ["selected"],
+    "..processors.selection": ["Selected", "selected"],
     ".analysis": ["Analysis", "Need", "Network", "Outputs", "TrainingStep"],
     ".job": ["Job"],
+    ".own_processor.running": ["run_processor"],
     ".pipeline": ["check", "processors", "run"],
     ".report.content": ["Check", "Findings", "Plot", "Section", "Table"],
     ".result": ["Result"],

@@ -176,8 +176,6 @@ class Analysis(Generic[JobT, ResultT]):
 
     title: str
     settings: type[JobT]
-    needs: Callable[[Context[JobT], str], Sequence[Need]]
-    """Every branch that a dataset's selection, fill and extractors read. Skims keep these."""
     selection: Callable[[Context[JobT], str], Selection]
     training: Callable[[Context[JobT]], Sequence[TrainingStep[JobT]]]
     """One step for each model that can be trained, whether the job trains it or not. A network's own is implied."""
@@ -186,6 +184,8 @@ class Analysis(Generic[JobT, ResultT]):
     fit: Callable[[Context[JobT], Mapping[str, Filled]], ResultT]
     outputs: Callable[[Context[JobT], ResultT], Outputs]
     report: Callable[[Context[JobT], ResultT], Findings]
+    needs: Callable[[Context[JobT], str], Sequence[Need]] | None = None
+    """Every branch that a dataset's selection, fill and extractors read. Skims keep these. Left out, they are found."""
     corrections: Callable[[Context[JobT], str], Sequence[Correction]] = nothing
     """They follow those of the job file."""
     networks: Callable[[Context[JobT], str], Sequence[Network]] = nothing
@@ -196,8 +196,10 @@ class Analysis(Generic[JobT, ResultT]):
     """What is made of each declared histogram. Left out, one histogram of all selected events."""
     variables: Callable[[Context[JobT]], Sequence[Variable]] = nothing
     """They give their labels to the axes that `fill` names after their columns."""
-    blinds: bool = False
+    blinds: bool | Callable[[JobT], bool] = False
     """Whether the selection or `regions` drops signal-region data unless the job says `unblind: true`."""
+    selecting_code: Callable[[Context[JobT]], Any] | None = None
+    """The user's own selection, where the job file names one."""
     notices: Callable[[Context[JobT]], Sequence[str]] | None = None
     """What the analysis has decided from the files, said by `check` and at the start of a run."""
     builtin_models: Path | None = None
@@ -207,3 +209,7 @@ class Analysis(Generic[JobT, ResultT]):
 
     The flag says whether that job will train, and so needs training samples.
     """
+
+    def hides_data_of(self, job: JobT) -> bool:
+        """Whether that job has data to hide, until it is unblinded."""
+        return self.blinds(job) if callable(self.blinds) else self.blinds

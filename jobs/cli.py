@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 import json
+import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +12,7 @@ import typer
 from ..core.errors import DemitasseError
 
 if TYPE_CHECKING:
+    from .planning.plan import Plan
     from .result import Result
 
 app = typer.Typer(
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 JobFile = Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")]
-AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, or module:object.")]
+AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, templates, or module:object.")]
 LimitFiles = Annotated[int | None, typer.Option(min=1, help="Use only this many files of each dataset, as a trial.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers, or the most that a batch cluster gets.")]
 _CHECKED_FILES = 5
@@ -71,6 +73,12 @@ def check(
     from . import pipeline
 
     plan = pipeline.check(job, open_files=None if all_files else _CHECKED_FILES)
+    if plan:
+        _print_plan(plan)
+    print(f"{job} is ready to run.")
+
+
+def _print_plan(plan: "Plan") -> None:
     for name, planned in plan.datasets.items():
         found = planned.found
         events = sum(file.facts.entries for file in found.files)
@@ -86,7 +94,6 @@ def check(
         print(f"Uses {', '.join(plan.models.given)}.")
     if plan.trains:
         print(f"Trains {', '.join(step.model for step in plan.models.to_train)}.")
-    print(f"{job} is ready to run.")
 
 
 @app.command()
@@ -109,6 +116,19 @@ def demo(
     for result in run_demo(out, train=train, workers=workers):
         _print_result(result)
     print(f"\nAll of these events are simulated. Start at {out.absolute() / 'report.html'}")
+
+
+@app.command()
+def example(
+    name: Annotated[str, typer.Argument(help="ttbar or close_pair.")],
+    out: Annotated[Path | None, typer.Option(help="The folder to write. Left out, it has the example's name.")] = None,
+) -> None:
+    """Write a worked example, with simulated events to run it on."""
+    from .example_jobs import write_example
+
+    job = write_example(name, out or Path(name))
+    command = shlex.join(["demitasse", "run", str(job), "--out", str(job.parent / "out")])
+    print(f"All of its events are simulated. Run it with:\n  {command}")
 
 
 @app.command()

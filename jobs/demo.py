@@ -21,7 +21,8 @@ def run_demo(out: Path, *, train: bool = False, workers: int | None = None) -> I
     with locked_folder(out) as folder, local_client(workers) as client:
         for name in BUILT_IN:
             analysis = load_analysis(name, folder.root)
-            assert analysis.demo is not None
+            if analysis.demo is None:
+                continue
             say(f"\n{analysis.title}")
             with progress("Simulating", "events"), TemporaryDirectory(dir=folder.state) as scratch:
                 job = (

@@ -37,7 +37,7 @@ class SkimSettings(Settings):
 
 class Job(Settings):
     analysis: str
-    """`hh4b`, `yxh`, `merged_photon`, or `module:object` for your own."""
+    """`hh4b`, `yxh`, `merged_photon`, `templates`, or `module:object` for your own."""
     datasets: Annotated[Mapping[str, Dataset], Field(min_length=1)]
     luminosity_fb: Annotated[ByYear[PositiveFloat] | None, Affects.FIT] = None
     """Integrated luminosity in 1/fb, or a value for each year. Needed where simulation is scaled."""

@@ -1,34 +1,34 @@
 """`run` and `check`, for scripts, notebooks and the command line."""
 
-import errno
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
-from distributed import Client, KilledWorker
-from distributed.client import FutureCancelledError
-from pydantic import ValidationError
+from distributed import Client
 
-from ..core.errors import ClusterError, JobError, OutputError
+from ..core.errors import JobError, OutputError
 from ..core.settings import Affects
 from ..processors.outputs import Filler
 from .cluster_settings import ClusterSettings
 from .clusters import Cluster
 from .engine.reading import close_files
+from .failures import explained, with_changes
 from .folder import OutputFolder, locked_folder
-from .job_file.loading import JobSource, LoadedJob, load_job
-from .job_file.mistakes import describe
+from .job import Job
+from .job_file.loading import PROCESSOR, JobSource, LoadedJob, analysis_job, read_job, validated
+from .own_processor.job import ProcessorJob, check_job, run_job
 from .planning.catalogue import Catalogue
 from .planning.chains import filler
 from .planning.dataset_files import DatasetFiles, find_files
+from .planning.found_branches import FoundBranches
 from .planning.plan import Plan, make_plan
 from .result import Result
 from .stages.sequence import Stages, Stopwatch
 from .stages.trial import try_out
 from .stages.workplace import Workplace
 
+JobT = TypeVar("JobT", Job, ProcessorJob)
 Stage = Literal["skim", "train", "fill", "fit"]
 _STAGES = {"skim": Affects.SKIM, "train": Affects.TRAIN, "fill": Affects.FILL, "fit": Affects.FIT}
 
@@ -53,8 +53,14 @@ def run(
         raise JobError(f"until: is {until!r}, but the stages are {', '.join(_STAGES)}.")
     if limit_files is not None and limit_files < 1:
         raise JobError("limit_files: must be at least 1.")
-    with _explained(job):
-        loaded = _overridden(load_job(job), workers, scheduler, chunk_size)
+    with explained(job):
+        content, start = read_job(job)
+        if content.get("analysis") == PROCESSOR:
+            own = _overridden(validated(ProcessorJob, content, start), workers, scheduler, chunk_size)
+            with locked_folder(out) as folder, Cluster(own.cluster, start, client) as cluster:
+                return run_job(own, start, folder, cluster, limit_files)
+        loaded = analysis_job(content, start)
+        loaded = replace(loaded, job=_overridden(loaded.job, workers, scheduler, chunk_size))
         with locked_folder(out) as folder, Cluster(loaded.job.cluster, loaded.folder, client) as cluster:
             timed = Stopwatch(cluster)
             with timed("plan"):
@@ -62,24 +68,48 @@ def run(
                 files = find_files(loaded.job, loaded.folder, catalogue, lambda: cluster.driver, limit_files)
                 folder.write_state(folder.state / "files.json", catalogue.model_dump_json().encode())
                 _refuse_own_skims(files, folder)
-                plan = make_plan(loaded, files, until=_STAGES[until])
-            return Stages(Workplace(plan, cluster, folder), timed, _STAGES[until]).run()
+            return _run_stages(loaded, files, folder, timed, _STAGES[until])
 
 
-def check(job: JobSource, *, open_files: int | None = None) -> Plan:
+def _run_stages(
+    loaded: LoadedJob, files: Mapping[str, DatasetFiles], folder: OutputFolder, timed: Stopwatch, until: Affects
+) -> Result:
+    place: Workplace | None = None
+
+    def attempt(touched: frozenset[str]) -> Result:
+        nonlocal place
+        with timed("plan"):
+            plan = make_plan(loaded, files, until=until, touched=touched)
+        place = place or Workplace(plan, timed.cluster, folder)
+        place.plan = plan
+        return Stages(place, timed, until).run()
+
+    return FoundBranches(loaded, folder).until_complete(attempt)
+
+
+def check(job: JobSource, *, open_files: int | None = None) -> Plan | None:
     """Raise what `run` would raise before its first event, or in a dataset's first thousand, with no cluster.
 
-    Opens all files, or `open_files` of each dataset and those local ones that are not there.
+    Opens all files, or `open_files` of each dataset and those local ones that are not there. Returns the plan
+    of an analysis, and None for a processor.
     """
-    with _explained(job):
-        loaded = load_job(job)
+    with explained(job):
+        content, start = read_job(job)
+        if content.get("analysis") == PROCESSOR:
+            check_job(validated(ProcessorJob, content, start), start, open_files)
+            return None
+        loaded = analysis_job(content, start)
         files = find_files(loaded.job, loaded.folder, Catalogue.load(None), None, open_files, spot_check=True)
-        plan = make_plan(loaded, files, until=Affects.FIT)
-        try:
+
+        def attempt(touched: frozenset[str]) -> Plan:
+            plan = make_plan(loaded, files, until=Affects.FIT, touched=touched)
             try_out(plan, None)
+            return plan
+
+        try:
+            return FoundBranches(loaded, None).until_complete(attempt)
         finally:
             close_files()
-        return plan
 
 
 def processors(job: JobSource) -> dict[str, Filler]:
@@ -88,6 +118,8 @@ def processors(job: JobSource) -> dict[str, Filler]:
     The histograms come back unscaled, beside the `sum_of_weights` of the events that were processed.
     """
     plan = check(job)
+    if plan is None:
+        raise JobError("analysis: this job names a processor already.")
     if plan.trains:
         raise JobError("models: name trained models. A processor cannot train them.")
     if plan.measures:
@@ -95,20 +127,10 @@ def processors(job: JobSource) -> dict[str, Filler]:
     return {name: filler(plan, plan.context, name) for name in plan.datasets}
 
 
-def _overridden(loaded: LoadedJob, workers: int | None, scheduler: str | None, chunk_size: int | None) -> LoadedJob:
-    job = loaded.job
+def _overridden(job: JobT, workers: int | None, scheduler: str | None, chunk_size: int | None) -> JobT:
     cluster = job.cluster if scheduler is None else ClusterSettings(kind="scheduler", address=scheduler)
-    update = {}
-    for key, section, change in (
-        ("cluster", cluster, {"workers": workers}),
-        ("reading", job.reading, {"chunk_size": chunk_size}),
-    ):
-        content: dict[str, Any] = dict(section) | {name: value for name, value in change.items() if value is not None}
-        try:
-            update[key] = section.model_validate(content)
-        except ValidationError as error:
-            raise JobError(describe(error, type(section), content)) from None
-    return replace(loaded, job=job.model_copy(update=update))
+    cluster, reading = with_changes(cluster, workers=workers), with_changes(job.reading, chunk_size=chunk_size)
+    return job.model_copy(update={"cluster": cluster, "reading": reading})
 
 
 def _refuse_own_skims(files: Mapping[str, DatasetFiles], folder: OutputFolder) -> None:
@@ -119,24 +141,3 @@ def _refuse_own_skims(files: Mapping[str, DatasetFiles], folder: OutputFolder) -
                 raise OutputError(
                     f"Dataset {name} reads {file.source.name}, which this run would replace. Choose another --out."
                 )
-
-
-@contextmanager
-def _explained(job: JobSource) -> Iterator[None]:
-    resume = "The same command resumes from the finished work."
-    try:
-        yield
-    except JobError as error:
-        if isinstance(job, Mapping):
-            raise
-        raise JobError(f"{job}: {error}") from error.__cause__
-    except KilledWorker as error:
-        raise ClusterError(
-            f"A task keeps killing its worker, most likely for lack of memory. Lower --chunk-size. {resume}"
-        ) from error
-    except FutureCancelledError as error:
-        raise ClusterError(f"The Dask scheduler dropped the job ({error}). {resume}") from error
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise OutputError(f"The disk is full ({error}). Make room. {resume}") from error

@@ -14,6 +14,8 @@ from ..core.formats import require_readable
 from .histogram_file import folder_of, from_root
 from .report.content import Check
 
+OUTPUT = "output.coffea"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -46,6 +48,15 @@ class Result:
     @property
     def checks(self) -> tuple[Check, ...]:
         return tuple(Check(**check) for check in self.summary["checks"])
+
+    @cached_property
+    def output(self) -> Any:
+        """What the processor of an `analysis: processor` job returned. The file is a pickle, which can run code."""
+        from coffea.util import load
+
+        if not (self.folder / OUTPUT).is_file():
+            raise OutputError(f"There is no {self.folder / OUTPUT}. Only `analysis: processor` writes one.")
+        return load(str(self.folder / OUTPUT))
 
     @cached_property
     def histograms(self) -> Mapping[str, Mapping[str, Hist]]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..core.lazy import lazy_exports
+from .any_onnx import predict
 from .card import Card, Input
 from .model import Model
 
@@ -12,4 +13,4 @@ if TYPE_CHECKING:
 
 # Lazy, so that reading a card does not load numba.
 __getattr__ = lazy_exports(__name__, {"MassRegressor": ".merged_photon", "RatioEnsemble": ".ensemble"})
-__all__ = ["Card", "Input", "MassRegressor", "Model", "RatioEnsemble"]
+__all__ = ["Card", "Input", "MassRegressor", "Model", "RatioEnsemble", "predict"]

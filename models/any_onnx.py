@@ -69,3 +69,20 @@ def run_any(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
         if output.dtype.kind in "fiub" and len(output) == padded:
             tables[each.name] = output.reshape(padded, -1)[:rows]
     return tables
+
+
+def predict(model: Model | str | Path, *arrays: Any, **named: Any) -> Any:
+    """Run an ONNX model, which each process opens only once.
+
+    `arrays` are its inputs in the graph's order, and `named` are inputs by name. Each has a row per event or object.
+    Returns the output, or a dict by name where there are several. An output of one value per row is a flat array.
+    A path must exist on the workers. A `Model` that a processor holds travels to them.
+    """
+    model = model if isinstance(model, Model) else load_whole(Path(model))
+    names = [each.name for each in model.session.get_inputs()]
+    feeds = dict(zip(names, arrays, strict=False)) | named
+    if len(arrays) + len(named) != len(names) or feeds.keys() != set(names):
+        raise ModelError(f"{model.origin} takes the inputs {', '.join(names)}. Give each of them once.")
+    tables = run_any(model, {name: np.asarray(array) for name, array in feeds.items()})
+    outputs = {name: table[:, 0] if table.shape[1] == 1 else table for name, table in tables.items()}
+    return next(iter(outputs.values())) if len(outputs) == 1 else outputs

@@ -72,9 +72,14 @@ class RatioEnsemble:
         return float(self._stored("yield_ratio"))
 
     @property
+    def yield_ratios(self) -> Array:
+        """The same for each member's resampling. Shape (members,)."""
+        return self._stored("yield_ratios")
+
+    @property
     def alphas(self) -> Array:
         """For each member, the factor that takes its raw output to its resampled target yield. Shape (members,)."""
-        return np.asarray(self._stored("factors") * self._stored("yield_ratios"))
+        return np.asarray(self._stored("factors") * self.yield_ratios)
 
     @property
     def median_factor(self) -> float:
@@ -91,7 +96,7 @@ class RatioEnsemble:
         Their spread includes the statistical error of the two training yields, which that of `predict` lacks.
         """
         weights = self.predict(x)
-        weights *= self._stored("yield_ratios").astype(np.float32)
+        weights *= self.yield_ratios.astype(np.float32)
         return weights
 
     def outside_range(self, x: Inputs) -> Array:

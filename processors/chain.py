@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Array, Columns
 from ..core.errors import InputError
 from ..core.histograms import DIRECTIONS
-from .changed_events import relinked, with_branches
+from .changed_events import EVERY_BRANCH, overlaid, relinked, with_branches
 from .corrections.correction import Correction, Measurement, Variation
 from .guards import Guards
 from .inference import Inference, with_outputs
@@ -51,6 +51,8 @@ class Outcome:
     """Without the columns of the networks that run after the regions."""
     factors: dict[str, Array]
     """Of each weight."""
+    weighed: ak.Array
+    """The survivors as the weights see them."""
 
 
 class Chunk:
@@ -66,6 +68,8 @@ class Chunk:
         self._entries = np.flatnonzero(admitted.passed)
         self.events = chunk if admitted.passed.all() else chunk[admitted.passed]
         """Those that pass the event cuts, not yet corrected. Every outcome's entries index these."""
+        every_branch = chunk.attrs.get(EVERY_BRANCH)
+        self._every_branch = every_branch(self._entries) if every_branch else None
         self._generator_weights = chain.intake.generator_weights(chunk)[self._entries]
         self.nominal = self._outcome(None)
         selected = self.nominal.selected
@@ -76,6 +80,8 @@ class Chunk:
             self.counts["weighted_cutflow"] = self._weighted_cutflow(admitted)
         self.counts["measured"] = {each.key: self._measure(each, admitted) for each in chain.measurements}
         self.counts["selected"] = len(selected.entries)
+        if self._every_branch is not None:
+            self.counts["column_sums"] = _column_sums(selected.columns)
         momenta = next(iter(chain.guards.momenta), None)
         self.counts["sample"] = EventSample.of(self.events, selected.entries, momenta)
 
@@ -88,7 +94,7 @@ class Chunk:
         """The nominal survivors under each variation that changes only weights."""
         chain, survivors = self._chain, self.nominal.survivors
         shifts = set(_variations(chain.corrections))
-        events = _events_to_weigh(chain.weights, survivors)
+        events = self.nominal.weighed
         for variation in _variations(chain.weights):
             if variation in shifts:
                 continue
@@ -130,7 +136,8 @@ class Chunk:
 
     def _outcome(self, variation: Variation | None) -> Outcome:
         chain = self._chain
-        events, changed, cuts = self._correct(variation)
+        corrected, given, changed, cuts = self._correct(variation)
+        events = corrected if self._every_branch is None else overlaid(self._every_branch, corrected, given)
         selected = _after_cuts(cuts, chain.selection, events)
 
         def inferred(selected: Selected, networks: tuple[Inference, ...]) -> Survivors:
@@ -144,12 +151,12 @@ class Chunk:
         if chain.regions:
             selected = chain.regions(selected)
         survivors = inferred(selected, chain.networks)
-        weighed = _events_to_weigh(chain.weights, survivors)
+        weighed = _events_to_weigh(chain.weights, corrected, survivors)
         factors = {weight.name: _factor(weight, weighed, _own(weight, variation)) for weight in chain.weights}
-        return Outcome(self._weighted(survivors, factors), selected, factors)
+        return Outcome(self._weighted(survivors, factors), selected, factors, weighed)
 
-    def _correct(self, variation: Variation | None) -> tuple[ak.Array, set[str], dict[str, Array]]:
-        """The corrected events, the branches that differ from the nominal ones, and the corrections' cuts."""
+    def _correct(self, variation: Variation | None) -> tuple[ak.Array, set[str], set[str], dict[str, Array]]:
+        """The corrected events, their corrected branches, those that differ from the nominal, and any cuts."""
         events, given, changed = self.events, set[str](), set[str]()
         cuts: dict[str, Array] = {}
         for index, step in enumerate(self._chain.corrections):
@@ -170,7 +177,7 @@ class Chunk:
                 events = relinked(with_branches(events, result), frozenset(given), self._chunk, self._entries)
             if variation is None:
                 self._corrected[index] = result, events
-        return events, changed, cuts
+        return events, given, changed, cuts
 
     def _infer(self, network: Inference, survivors: Survivors, changed: set[str]) -> Survivors:
         if survivors.nominal:
@@ -184,6 +191,12 @@ class Chunk:
 
     def _weighted(self, survivors: Survivors, factors: dict[str, Array]) -> Survivors:
         return replace(survivors, weight=math.prod(factors.values(), start=self._generator_weights[survivors.entries]))
+
+
+def _column_sums(columns: Columns) -> dict[str, float]:
+    """They show whether a selection finds the same in a skim as it did in the file."""
+    plain = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
+    return {name: float(np.abs(column[np.isfinite(column)].astype(np.float64)).sum()) for name, column in plain.items()}
 
 
 def _variations(corrections: tuple[Correction, ...]) -> list[Variation]:
@@ -214,10 +227,10 @@ def _after_cuts(cuts: dict[str, Any], selection: Selection, events: ak.Array) ->
     return Selected(entries[selected.entries], selected.columns, cutflow)
 
 
-def _events_to_weigh(weights: tuple[Correction, ...], survivors: Survivors) -> ak.Array:
+def _events_to_weigh(weights: tuple[Correction, ...], corrected: ak.Array, survivors: Survivors) -> ak.Array:
     if not weights:
-        return survivors.events
-    events = survivors.events[survivors.entries]
+        return corrected
+    events = corrected[survivors.entries]
     for name in dict.fromkeys(name for weight in weights for name in weight.reads):
         if name in survivors.columns:
             events = ak.with_field(events, survivors.columns[name], name)

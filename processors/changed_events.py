@@ -1,6 +1,6 @@
 """NanoEvents with some branches replaced, whose cross references see the replacements."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ from .columns import branch, has_branch, offsets, values
 
 Branches = Mapping[str, Any]
 """By name: awkward arrays, or flat arrays with a value for each event or for each object of the collection."""
+EVERY_BRANCH = "@every_branch"
+"""The attribute of a chunk that gives, for some of its entries, events with all branches of the file, yet unread."""
 
 
 def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
@@ -72,3 +74,12 @@ def relinked(changed: ak.Array, names: frozenset[str], chunk: ak.Array, entries:
     attributes = {key: value for key, value in changed.attrs.items() if key != "@original_array"}
     attributes["@events_factory"] = _ChangedChunk(chunk, entries, changed, names)
     return ak.Array(changed.layout, behavior=changed.behavior, attrs=attributes)
+
+
+def overlaid(every_branch: ak.Array, changed: ak.Array, names: Collection[str]) -> ak.Array:
+    """`every_branch`, with the values of `names` that the same events have in `changed`."""
+    events = with_branches(every_branch, {name: ak.without_parameters(branch(changed, name)) for name in sorted(names)})
+    # A copy in any case, since a selection may assign to its events.
+    events = ak.Array(events.layout, behavior=events.behavior, attrs=dict(events.attrs))
+    events.attrs["@original_array"] = events
+    return events

@@ -1,5 +1,6 @@
 """The networks of a reweighted search: one ensemble per year, and a second for the shape uncertainty."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ from ...models.model import Model
 from ...processors.reweighting.fill import require_size
 from ...processors.reweighting.layout import Layout
 from ...processors.reweighting.samples import TrainingSample
-from ...processors.reweighting.weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, EnsembleWeights
-from .settings import SearchJob, Year, of_year
+from ...processors.reweighting.weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, TARGET_WEIGHT, EnsembleWeights
+from ..binned_fit.settings import Year, of_year
+from .settings import SearchJob
 
 NOMINAL, ALTERNATIVE = "reweighting", "alternative"
 
@@ -31,16 +33,27 @@ def ensembles(context: Context[Any], layout: Layout, dataset: str, *, varied: bo
     job: SearchJob = context.job
     regions, year = layout.regions, job.year_of(dataset)
 
-    def network(name: str, column: str, places: tuple[str, ...], varied_places: tuple[str, ...]) -> Network:
-        weights = EnsembleWeights(
-            column, tuple(layout.inputs), regions.source, regions.has_features, places, varied_places
+    def network(model: str, weights: EnsembleWeights) -> Network:
+        step = _step(context, layout, year, model)
+        return Network(
+            weights.column, step, weights.inputs, weights.outputs, weights, varied=bool(weights.varied_regions)
         )
-        step = _step(context, layout, year, name)
-        return Network(step.model, step, weights.inputs, weights.outputs, weights, varied=bool(varied_places))
 
-    found = [network(NOMINAL, BACKGROUND_WEIGHT, regions.places, regions.places if varied else (regions.signal,))]
-    if job.background.shape == "alternative" and job.datasets[dataset].kind != "signal":
-        found.append(network(ALTERNATIVE, ALTERNATIVE_WEIGHT, (regions.signal, regions.second_training), ()))
+    varied_places = regions.places if varied else (regions.signal,)
+    nominal = EnsembleWeights(
+        BACKGROUND_WEIGHT, tuple(layout.inputs), regions.source, regions.has_features, regions.places, varied_places
+    )
+    found = [network(NOMINAL, nominal)]
+    if job.datasets[dataset].kind == "signal":
+        of_targets = replace(
+            nominal, column=TARGET_WEIGHT, source=regions.target, regions=(regions.training,), varied_regions=()
+        )
+        found.append(network(NOMINAL, of_targets))
+    elif job.background.shape == "alternative":
+        places = (regions.signal, regions.second_training)
+        found.append(
+            network(ALTERNATIVE, replace(nominal, column=ALTERNATIVE_WEIGHT, regions=places, varied_regions=()))
+        )
     return found
 
 

@@ -19,13 +19,14 @@ from ...processors.reweighting.fill import RELATIVE_WEIGHT, SearchFill, declared
 from ...processors.reweighting.layout import Layout, Regions
 from ...processors.reweighting.samples import KeepRegions, OneMass
 from ...processors.selection import Selection
+from ..binned_fit.settings import of_year
 from .events import ALTERNATIVE, NOMINAL, ensembles, training_steps
 from .fit.background import Background, Slice
 from .fit.declared import declared_closures
 from .fit.outputs import search_outputs
 from .fit.results import SearchResult, fit_search
 from .fit.validation import ClosureTest
-from .settings import ResonanceJob, SearchJob, of_year
+from .settings import ResonanceJob, SearchJob
 
 JobT = TypeVar("JobT", bound=SearchJob)
 T = TypeVar("T")
@@ -52,8 +53,8 @@ class ReweightedSearch(Generic[JobT]):
     regions: Regions | Callable[[JobT], Regions] | FromFiles[Regions]
     observable: Variable | Callable[[JobT], Variable]
     _: KW_ONLY
-    needs: Collection[str] | Callable[[Context[JobT], str], Sequence[Need]]
-    """The branches that the selection reads."""
+    needs: Collection[str] | Callable[[Context[JobT], str], Sequence[Need]] | None = None
+    """The branches that the selection reads. Left out, they are found."""
     title: str = "Search with a reweighted background"
     settings: type[JobT] = ResonanceJob  # type: ignore[assignment]
     corrections: Callable[[Context[JobT], str], Sequence[Correction]] = nothing
@@ -84,7 +85,7 @@ class ReweightedSearch(Generic[JobT]):
         return Analysis(
             title=self.title,
             settings=self.settings,
-            needs=self._needs,
+            needs=None if self.needs is None else self._needs,
             selection=self.selection,
             training=self.training,
             fill=self.fill,
@@ -164,7 +165,7 @@ class ReweightedSearch(Generic[JobT]):
         return [Slice(category.name) for category in background.layout.regions.categories]
 
     def _needs(self, context: Context[JobT], dataset: str) -> Sequence[Need]:
-        return self.needs(context, dataset) if callable(self.needs) else [Need(self.needs, "the selection.")]
+        return self.needs(context, dataset) if callable(self.needs) else [Need(self.needs or (), "the selection.")]
 
     def _corrections(self, context: Context[JobT], dataset: str) -> list[Correction]:
         corrections = list(self.corrections(context, dataset))

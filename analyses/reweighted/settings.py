@@ -1,25 +1,21 @@
 """The settings that every reweighted search has."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ...core.errors import JobError
-from ...core.names import safe_name
 from ...core.settings import SAME_EVENTS, Affects, Settings
 from ...fits.binning import Binning, positions
-from ...fits.inference.settings import InferenceSettings
 from ...fits.templates import Scheme
-from ...jobs.datasets import Dataset, Subset
+from ...jobs.datasets import Subset
 from ...jobs.histogram_settings import AxisSettings
-from ...jobs.job import Job
 from ...processors.binned import Variable
 from ...training.ratio_settings import RatioSettings
+from ..binned_fit.settings import FitDataset, FitJob
 
-Year = str | None
 MAX_MASSES = 200
 Masses = Annotated[tuple[PositiveFloat, ...] | Mapping[PositiveFloat, PositiveFloat], Field(max_length=MAX_MASSES)]
 
@@ -43,12 +39,9 @@ class BackgroundSettings(Settings):
         return self.normalisation == "floating"
 
 
-class SearchDataset(Dataset):
+class SearchDataset(FitDataset):
     parameters: ClassVar[tuple[str, ...]] = ()
     """The fields that identify a signal point. Datasets that agree in them are one point."""
-
-    cross_section_uncertainty: Annotated[float, Field(ge=0, le=2), Affects.FIT] = 0.0
-    """Relative, for a simulated background: 0.1 is 10 %."""
 
     @property
     def point(self) -> dict[str, float]:
@@ -67,8 +60,6 @@ class SearchDataset(Dataset):
             raise ValueError(f"a signal needs {' and '.join(f'`{name}`' for name in missing)}, in GeV")
         if self.kind != "signal" and self.point:
             raise ValueError(f"only a signal has `{next(iter(self.point))}`: remove it, or set `kind: signal`")
-        if self.kind != "simulation" and self.cross_section_uncertainty:
-            raise ValueError("only a simulated background has a `cross_section_uncertainty`")
         return self
 
 
@@ -115,7 +106,7 @@ class ObservableSettings(AxisSettings):
     column: str
 
 
-class SearchJob(Job):
+class SearchJob(FitJob):
     datasets: Annotated[Mapping[str, SearchDataset], Field(min_length=1)]
     observable: Annotated[str | ObservableSettings | None, Affects.FILL] = None
     """What is fitted in place of the search's own observable: the name of one of `histograms`, or a `column` with
@@ -123,35 +114,12 @@ class SearchJob(Job):
     ensemble: Annotated[RatioSettings, Affects.TRAIN] = RatioSettings()
     background: BackgroundSettings = BackgroundSettings()
     binning: Annotated[Binning, Affects.FIT] = Binning()
-    limits: Annotated[InferenceSettings, Affects.FIT] = InferenceSettings()
-
-    @cached_property
-    def years(self) -> list[Year]:
-        """Each has its own ensembles and its own channels."""
-        data = [dataset for dataset in self.datasets.values() if dataset.is_data]
-        return sorted({dataset.year for dataset in data or self.datasets.values()}, key=str)
 
     @property
     def chosen_observable(self) -> Variable | None:
         if isinstance(self.observable, str):
             return self.histograms[self.observable].declared(self.observable).axes[0]
         return self.observable.variable(self.observable.column) if self.observable else None
-
-    def process_of(self, dataset: str) -> str:
-        """The dataset's name without its year: `tt_2017` and `tt_2018` are one process."""
-        year = self.datasets[dataset].year
-        return (dataset.replace(year, "").strip("_") or dataset) if year else dataset
-
-    def year_of(self, dataset: str) -> Year:
-        """The year whose ensembles a dataset gets."""
-        return self.years[0] if len(self.years) == 1 else self.datasets[dataset].year
-
-    def calendar_year(self, dataset: str) -> Year:
-        """The year whose working points a dataset gets."""
-        return self.datasets[dataset].year or self.year_of(dataset)
-
-    def names(self, kind: str, year: Year) -> list[str]:
-        return [name for name, entry in self.datasets.items() if entry.kind == kind and self.year_of(name) == year]
 
     def require_scaled_backgrounds(self) -> None:
         for name, dataset in self.datasets.items():
@@ -174,22 +142,6 @@ class SearchJob(Job):
             positions(np.array(chosen.edges), self.binning.edges, "binning.edges")
         return self
 
-    @model_validator(mode="after")
-    def _years_match(self) -> Self:
-        years = self.years
-        data_years = {dataset.year for dataset in self.datasets.values() if dataset.is_data}
-        for name, dataset in self.datasets.items():
-            if dataset.year is None and len(years) > 1 and data_years:
-                raise ValueError(f"datasets.{name}.year: the data have several years, so every dataset needs one")
-            if dataset.year is not None and dataset.year not in years and years != [None]:
-                raise ValueError(
-                    f"datasets.{name}.year: there are no data of {dataset.year}, only of {', '.join(map(str, years))}"
-                )
-        if len(data_years) > 1 and isinstance(self.luminosity_fb, float):
-            example = ", ".join(f"{year}: ..." for year in years)
-            raise ValueError(f"luminosity_fb: the data have several years, so give each its own, as {{{example}}}")
-        return self
-
 
 class ResonanceJob(SearchJob):
     """A search whose signals have one mass each."""
@@ -207,8 +159,3 @@ class ResonanceJob(SearchJob):
                     raise ValueError(f"two datasets would be named {part}: list each mass once, or rename a dataset")
                 datasets[part] = entry
         return datasets
-
-
-def of_year(name: str, year: Year) -> str:
-    """The name of a year's own model, channel or nuisance parameter."""
-    return name if year is None else f"{name}_{safe_name(year)}"

@@ -1,7 +1,7 @@
 """The fit stage: limits from the two-prong regions, and the bump hunt in the anomaly region."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, cast
@@ -81,8 +81,7 @@ def _limit_slices(job: YXHJob, background: Background, point: Mapping[str, float
     def information(part: Slice) -> float:
         try:
             model = build_model(background, [part], signals)[0]
-            blind = replace(model, channels=tuple(replace(channel, observed=None) for channel in model.channels))
-            return float(inference.upper_limit(blind).median ** -2)
+            return float(inference.upper_limit(model.blinded()).median ** -2)
         except FitError:
             return 0.0
 

@@ -11,10 +11,10 @@ from uproot.writing.identify import to_TAxis, to_TH1x
 from ...core.arrays import Array
 from ...core.errors import FitError
 from ..model import MAX_FREE_NORM, BinnedModel, Sample
-from .conventions import MINUS_ONE, STRENGTH_RANGE, exported_name
+from .conventions import MINUS_ONE, exported_name, largest_strength
 
 SHAPES_FILE = "shapes.root"
-_ASIMOV = "Asimov data: the background prediction, not observed events"
+_ASIMOV = "Asimov data: the prediction, not observed events"
 _RULE = "-" * 40
 
 
@@ -62,8 +62,10 @@ def datacard(model: BinnedModel) -> str:
 def _usage(model: BinnedModel) -> str:
     if not model.has_signal:
         return "text2workspace.py datacard.txt --X-allow-no-signal"
-    blind = " --run blind" if model.asimov else ""
-    return f"combine -M AsymptoticLimits datacard.txt --rMax {STRENGTH_RANGE * model.sensitivity:.3g}{blind}"
+    card = f"datacard.txt --rMax {largest_strength(model):.4g}"
+    if model.is_measurement:
+        return f"combine -M MultiDimFit {card} --algo singles"
+    return f"combine -M AsymptoticLimits {card}" + (" --run blind" if model.asimov else "")
 
 
 def _shaped(model: BinnedModel) -> set[str]:

@@ -1,11 +1,12 @@
 """What the workspace and the datacard share, so that a name means the same in both."""
 
 from ...core.names import safe_name
+from ..model import BinnedModel
 
 STRENGTH = "mu"
 MINUS_ONE = "minus_one"
 """A factor fixed at -1. Combine takes no negative template, so a subtracted sample is a positive one times this."""
-STRENGTH_RANGE = 200.0
+_STRENGTH_RANGE = 30.0
 """The upper bound of the signal strength, in units of the model's `sensitivity`."""
 
 # Names that pyhf, Combine or the grammar of a datacard give a meaning.
@@ -14,6 +15,10 @@ _RESERVED = frozenset(
     | {"bin", "process", "rate", "observation", "shapes", "imax", "jmax", "kmax"}
 )
 _PREFIX = "x_"
+
+
+def largest_strength(model: BinnedModel) -> float:
+    return model.largest_strength or _STRENGTH_RANGE * model.sensitivity + 5 * model.is_measurement
 
 
 def exported_name(text: str) -> str:

@@ -3,19 +3,21 @@
 from typing import Any
 
 from ..model import MAX_FREE_NORM, BinnedModel, Channel, Sample
-from .conventions import MINUS_ONE, STRENGTH, STRENGTH_RANGE, exported_name
+from .conventions import MINUS_ONE, STRENGTH, exported_name, largest_strength
 
 Json = dict[str, Any]
 
 
 def workspace(model: BinnedModel) -> Json:
-    """The measurement is named `observed`, or `asimov_background_only` where the data are not real."""
+    """The measurement is named `observed`, or else for the Asimov data that it holds."""
     parameters: list[Json] = [
         {"name": exported_name(name), "inits": [1.0], "bounds": [[0.0, MAX_FREE_NORM]]} for name in model.free_norms
     ]
     if model.has_signal:
-        scale = model.sensitivity
-        parameters.append({"name": STRENGTH, "inits": [scale], "bounds": [[0.0, STRENGTH_RANGE * scale]]})
+        largest = largest_strength(model)
+        start = 1.0 if model.is_measurement else min(model.sensitivity, largest / 10)
+        parameters.append({"name": STRENGTH, "inits": [start], "bounds": [[0.0, largest]]})
+    asimov = "asimov_with_signal" if model.is_measurement else "asimov_background_only"
     if any(sample.subtracted for channel in model.channels for sample in channel.filled_samples):
         parameters.append({"name": MINUS_ONE, "inits": [-1.0], "bounds": [[-2.0, 0.0]], "fixed": True})
     return {
@@ -33,7 +35,7 @@ def workspace(model: BinnedModel) -> Json:
         "observations": [{"name": exported_name(c.name), "data": c.data.tolist()} for c in model.channels],
         "measurements": [
             {
-                "name": "asimov_background_only" if model.asimov else "observed",
+                "name": asimov if model.asimov else "observed",
                 "config": {"poi": STRENGTH if model.has_signal else "", "parameters": parameters},
             }
         ],

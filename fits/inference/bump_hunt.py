@@ -11,8 +11,8 @@ from ...core.arrays import Array
 from ...core.errors import FitError
 from ..binning import add_bins, merged, positions
 from ..model import BinnedModel, Channel, Sample
-from .background_fit import BackgroundFit, fit_background
 from .bump_scan import Scanner, relative_share_variance
+from .model_fit import ModelFit, fit_background
 from .settings import BumpHuntSettings
 
 NORMALISATION = "background_normalisation"
@@ -37,7 +37,7 @@ class WindowScan:
     local_significance: float
     window_p: float
     """The share of toys with a more significant excess anywhere in this window."""
-    fit: BackgroundFit | None
+    fit: ModelFit | None
     """The background-only fit with every nuisance profiled."""
     failure: str | None = None
     """Why there is no fit. The scan does not depend on it."""

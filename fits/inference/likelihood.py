@@ -60,6 +60,8 @@ class Evaluation:
     """About the change of each parameter that alone costs one sigma, (fits, parameters)."""
     expected: Array
     """(fits, bins)"""
+    yields: Array
+    """Without the statistical factors, (fits, samples, bins)."""
     factors: Array
     """(fits, samples, bins)"""
     prediction: Array
@@ -85,16 +87,20 @@ class Likelihood:
         self.model = model
         self.first_nuisance = 1 + len(model.free_norms)
         self.size = self.first_nuisance + len(model.nuisances)
-        self.nominal = np.r_[0.0, np.ones(len(model.free_norms)), np.zeros(len(model.nuisances))]
-        """The parameters of the background-only hypothesis before any fit."""
+        self.nominal = np.r_[
+            float(model.is_measurement), np.ones(len(model.free_norms)), np.zeros(len(model.nuisances))
+        ]
+        """The parameters before any fit: no signal, unless the model is a measurement."""
         self.upper = np.where(np.arange(self.size) < self.first_nuisance, MAX_FREE_NORM, np.inf)
         """Without upper bounds some toys have their best fit at infinity, with a template's error undoing the rest."""
-        self.upper[STRENGTH] = FARTHEST * model.sensitivity if model.has_signal else np.inf
-        self.background = np.concatenate([channel.background for channel in model.channels])
+        self.upper[STRENGTH] = FARTHEST * max(model.sensitivity, self.nominal[STRENGTH]) if model.has_signal else np.inf
+        self.background = np.concatenate([channel.expected for channel in model.channels])
         stops = np.cumsum([len(channel.edges) - 1 for channel in model.channels])
         self.channel_bins = [slice(start, stop) for start, stop in zip((0, *stops[:-1]), stops, strict=True)]
 
         samples = [(s, at) for c, at in zip(model.channels, self.channel_bins, strict=True) for s in c.filled_samples]
+        self.samples = [(sample.name, bins) for sample, bins in samples]
+        """The name and the bins of each entry on the axis of samples."""
         place = {name: k for k, name in enumerate(model.nuisances)}
         self._signal = np.array([sample.signal for sample, _ in samples])
         self._free = np.array([[s.free_norm == name for name in model.free_norms] for s, _ in samples], dtype=float)
@@ -165,7 +171,9 @@ class Likelihood:
         spread = np.maximum(expected, self.background) + variance
         information = ((1 / spread)[:, None, :] @ jacobian**2)[:, 0] + constrained
         scale = np.where(information > 0, information, 1.0) ** -0.5
-        return Evaluation(nll, gradient, curvature, scale, expected, factors, prediction, variance, jacobian, weight)
+        return Evaluation(
+            nll, gradient, curvature, scale, expected, yields, factors, prediction, variance, jacobian, weight
+        )
 
     def asimov(self, parameters: Array, data: Data) -> Data:
         """The dataset that is exactly what a fit to `data` expects, given that fit's parameters, (1, parameters)."""

@@ -1,6 +1,6 @@
 """The profile likelihood along the signal strength."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,10 +41,11 @@ def require_norms_in_range(model: BinnedModel, fit: Fits) -> None:
 
 def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
     """Under a large signal the background-only fit is far off and can lead to a false minimum, hence two starts."""
-    data, null = likelihood.data, background_only(likelihood)
+    data, nominal = likelihood.data, likelihood.nominal
+    null = at_strength(likelihood, data, nominal[STRENGTH], nominal)
     signal = np.maximum(np.concatenate([channel.signal for channel in likelihood.model.channels]), 0.0)
-    excess = likelihood.nominal.copy()
-    excess[STRENGTH] = max(signal @ (data.counts[0] - likelihood.background), 0.0) / (signal @ signal or 1.0)
+    excess = nominal.copy()
+    excess[STRENGTH] += max(signal @ (data.counts[0] - likelihood.background), 0.0) / (signal @ signal or 1.0)
     fits = minimise(likelihood, data.repeated(2), np.array([null.parameters[0], excess]))
     best = fits[[int(np.argmin(np.where(fits.converged, fits.nll, fits.nll + 0.01)))]]
     if negative_signal and best.strength[0] == 0:
@@ -53,6 +54,14 @@ def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
         raise unbounded()
     require_norms_in_range(likelihood.model, best)
     return best.checked("of the signal strength")
+
+
+def assumed_signal(likelihood: Likelihood, strength: float) -> tuple[Data, Array]:
+    """Asimov data with that signal strength, and the parameters that give them, (1, parameters)."""
+    parameters = likelihood.nominal[None].copy()
+    parameters[0, STRENGTH] = strength
+    counts = np.maximum(likelihood.evaluate(parameters, likelihood.data).prediction, 0.0)
+    return replace(likelihood.data, counts=counts), parameters
 
 
 def unbounded() -> FitError:

@@ -4,16 +4,18 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...core.settings import Settings
+from ...core.settings import Names, Settings
 
 
 class InferenceSettings(Settings):
     confidence_level: float = Field(default=0.95, ge=0.68, le=0.999)
     """Of the CLs upper limits."""
-    method: Literal["asymptotic", "toys", "auto"] = "asymptotic"
+    method: Literal["asymptotic", "toys", "auto"] = "auto"
     """`auto` uses toys for the signal points that rest on fewer than five background events."""
     toys: int = Field(default=2000, ge=200, le=100_000)
     """Pseudo-experiments for each hypothesis that a toy-based limit tests."""
+    plotted: Names = ()
+    """The signals whose impacts, pulls and fit are drawn. Left out, the first and the most significant one."""
 
 
 class BumpHuntSettings(Settings):

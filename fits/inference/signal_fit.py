@@ -1,13 +1,14 @@
 """The fitted signal strength, and what its uncertainty comes from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.errors import FitError
 from ..model import BinnedModel
 from .likelihood import STRENGTH, Likelihood
 from .minimise import covariance, minimise
-from .profile import Estimate, best_fit, crossings, unbounded
+from .profile import Estimate, assumed_signal, best_fit, crossings, unbounded
 
 TEMPLATE_STATISTICS = "template statistics"
 
@@ -38,15 +39,26 @@ def fit_signal(model: BinnedModel) -> Estimate:
     return Estimate(value, high - value, value - low)
 
 
+def recovered_share(model: BinnedModel, injected: float, *, toys: int = 300, seed: int = 0) -> Estimate:
+    """Fit toys that hold a signal of strength `injected`. Returns the mean of fitted / injected, with its error."""
+    likelihood = Likelihood(model)
+    truth, start = assumed_signal(likelihood, injected)
+    drawn = likelihood.draw(truth, toys, np.random.default_rng(seed))
+    fits = minimise(likelihood, drawn, start, negative_signal=True)
+    shares = fits.strength[fits.converged] / injected
+    if len(shares) < 0.9 * toys:
+        raise FitError(f"The fits to {toys - len(shares)} of {toys} toys did not converge. Use wider bins.")
+    error = float(shares.std(ddof=1) / np.sqrt(len(shares)))
+    return Estimate(float(shares.mean()), error, error)
+
+
 def nuisance_impacts(model: BinnedModel, *, injected: float = 0.0) -> tuple[Impact, ...]:
     """Largest first. A blind model is fitted to Asimov data with the signal strength `injected`."""
     likelihood = Likelihood(model)
-    data, start = likelihood.data, likelihood.nominal[None].copy()
     if model.asimov:
-        start[0, STRENGTH] = injected
-        data = replace(data, counts=np.maximum(likelihood.evaluate(start, data).prediction, 0.0))
+        data, start = assumed_signal(likelihood, injected)
     else:
-        start = best_fit(likelihood, negative_signal=True).parameters
+        data, start = likelihood.data, best_fit(likelihood, negative_signal=True).parameters
     best = minimise(likelihood, data, start, negative_signal=True).checked("for the impacts")
     matrix = covariance(likelihood, data, best.parameters)
     errors = np.sqrt(np.diag(matrix))

@@ -1,7 +1,7 @@
 """CLs limits from pseudo-experiments, for where the background is too small for the asymptotic formulae."""
 
 import numpy as np
-from scipy.special import expit, ndtr, xlogy
+from scipy.special import expit, ndtr, ndtri, xlogy
 
 from ...core.arrays import Array
 from ...core.errors import FitError
@@ -47,6 +47,14 @@ def toy_limit(model: BinnedModel, *, toys: int = 2000, seed: int = 0, confidence
     return Limit(tuple(expected.tolist()), None if model.asimov else limits[-1], "toys", confidence_level)
 
 
+def toy_significance(model: BinnedModel, *, toys: int = 2000, seed: int = 0) -> float:
+    """The local significance of an excess, from toys. Those with the fitted signal reach the far tail."""
+    likelihood = Likelihood(model)
+    if best_fit(likelihood).strength[0] == 0:
+        return 0.0
+    return max(0.0, -float(ndtri(_ToyTest(likelihood, toys, np.random.default_rng(seed)).discovery_p())))
+
+
 class _ToyTest:
     """Tests one signal strength after another against the same background-only toys."""
 
@@ -78,6 +86,19 @@ class _ToyTest:
             raise FitError("The data lie below every background-only toy. Check the model, or ask for more toys.")
         signal_tail, null_tail = (beyond @ weights / weights.sum() for weights in (expit(odds), expit(-odds)))
         return np.asarray(np.log(np.maximum(signal_tail, 1e-300) / np.maximum(null_tail, 1e-300)))
+
+    def discovery_p(self) -> float:
+        likelihood = self.likelihood
+        truth = likelihood.asimov(self.best.parameters, likelihood.data)
+        toys = likelihood.draw(truth, len(self.null_toys), self.rng)
+        free = minimise(likelihood, toys, self.best.parameters), self.null_toy_fits
+        pooled = toys.joined(self.null_toys)
+        held = at_strength(likelihood, pooled, 0.0, self.null.parameters)
+        good = usable(held.converged & np.concatenate([fits.converged for fits in free]))
+        q = 2 * (held.nll - np.concatenate([fits.nll for fits in free]))[good]
+        weights = expit(self._log_density(pooled, self.null_truth) - self._log_density(pooled, truth))[good]
+        beyond = q >= 2 * (self.null.nll[0] - self.best.nll[0]) - TIE
+        return max(float(beyond @ weights / weights.sum()), 1e-300)
 
     def _statistic(self, data: Data, best: Fits, strength: float) -> tuple[Array, Array]:
         """The one-sided profile likelihood ratio, and whether its fits converged."""

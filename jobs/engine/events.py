@@ -12,7 +12,7 @@ from coffea.nanoevents.mapping import SimplePreloadedColumnSource
 from ...core.errors import InputError
 from ...core.nanoaod import counters, is_counter
 from .reading import chunk_length
-from .tables import Branches
+from .tables import Branches, plain
 
 _COORDINATES = ("pt", "eta", "phi", "mass", "charge", "x", "y", "z")
 
@@ -30,7 +30,7 @@ def with_coordinates(names: Collection[str], available: Collection[str]) -> set[
 
 
 def nanoevents(chunk: Branches, metadata: dict[str, Any]) -> ak.Array:
-    columns = {name: _plain(name, array) for name, array in chunk.items()}
+    columns = {name: plain(name, array) for name, array in chunk.items()}
     owners: dict[str, str] = {}
     for name in [name for name, array in columns.items() if array.ndim > 1]:
         collection = name.partition("_")[0]
@@ -44,24 +44,13 @@ def nanoevents(chunk: Branches, metadata: dict[str, Any]) -> ak.Array:
                 "Give one of them another prefix in the dataset's `aliases`."
             )
     source = SimplePreloadedColumnSource(columns, "chunk", chunk_length(chunk), "/Events")
-    return NanoEventsFactory.from_preloaded(source, schemaclass=_schema(frozenset(columns)), metadata=metadata).events()
-
-
-def _plain(name: str, array: ak.Array) -> ak.Array:
-    """Without the option types and fixed sizes that Parquet and RNTuple may add, and with offsets from zero."""
-    if "?" in (kind := str(array.type.content)) or "option" in kind:
-        if any(ak.any(ak.is_none(array, axis)) for axis in range(array.ndim)):
-            raise InputError(f"{name} has null values, which NanoAOD cannot have.")
-        array = ak.drop_none(array)
-    if array.ndim > 1:
-        if "*" in kind.replace("var *", ""):
-            array = ak.from_regular(array, axis=None)
-        return ak.Array(array.layout.to_ListOffsetArray64(True))
-    return array
+    return NanoEventsFactory.from_preloaded(
+        source, schemaclass=schema_for(frozenset(columns)), metadata=metadata
+    ).events()
 
 
 @lru_cache(maxsize=64)
-def _schema(names: frozenset[str]) -> Any:
+def schema_for(names: frozenset[str]) -> Any:
     def lacks_coordinates(collection: str) -> bool:
         def has(*fields: str) -> bool:
             return all(f"{collection}_{field}" in names for field in fields)
@@ -78,5 +67,13 @@ def _schema(names: frozenset[str]) -> Any:
         warn_missing_crossrefs = False
         mixins = {name: mixin for name, mixin in NanoAODSchema.mixins.items() if not lacks_coordinates(name)}
         full_like_items = {name: item for name, item in NanoAODSchema.full_like_items.items() if name not in names}
+
+        def _build_collections(self, fields: list[str], contents: list[Any]) -> tuple[list[str], list[Any]]:
+            if any(field.startswith("GenPart_") for field in fields):
+                return super()._build_collections(fields, contents)  # type: ignore[no-any-return]
+            # Without GenPart the schema takes the events for data, and links no jet to its generator jet.
+            built = super()._build_collections([*fields, "GenPart"], [*contents, contents[0]])
+            collections = {name: form for name, form in zip(*built, strict=True) if name != "GenPart"}
+            return list(collections), list(collections.values())
 
     return Schema

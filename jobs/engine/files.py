@@ -102,8 +102,11 @@ class Facts(BaseModel, frozen=True):
 class EventFile:
     source: Source
     facts: Facts
+    listing: tuple[str, int] | None = None
+    """Where a file counts as often as it is listed: the name that it is listed under, and for which time."""
 
     @property
     def identity(self) -> str:
         """Changes whenever the file's events may have."""
-        return hashlib.sha256(f"{self.facts.content} {self.facts.stamp} {self.source.tree}".encode()).hexdigest()[:16]
+        described = f"{self.facts.content} {self.facts.stamp} {self.source.tree}{self.listing or ''}"
+        return hashlib.sha256(described.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import awkward as ak
 import fsspec
 
 from ...core.errors import DemitasseError
@@ -20,7 +21,7 @@ from .tables import Branches, Table, open_table
 T = TypeVar("T")
 _COLLECT_BRANCHES = 5000
 OPEN_FILES = 4
-"""Parsing a NanoAOD tree takes half a second and 40 MB, so each worker thread keeps its last few."""
+"""Each worker thread keeps its last few files open."""
 
 
 class _Open(threading.local):
@@ -63,10 +64,7 @@ def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: 
     def next_chunk(url: str, position: int) -> Branches:
         stream = streams.pop(url, None)
         if stream is None:
-            table = _table(file.source, url, file.facts.stamp, reading)
-            if table.entries != file.facts.entries or file.facts.uuid not in ("", table.uuid):
-                raise UnreadableError(Lost(file=url, fault="changed", detail="it is not the file that was planned"))
-            stream = table.chunks(names, position, stop, reading.chunk_size)
+            stream = _planned_table(file, url, reading).chunks(names, position, stop, reading.chunk_size)
         chunk = next(stream)
         if len({len(array) for array in chunk.values()}) > 1 or (position < stop and not chunk_length(chunk)):
             raise ValueError(f"its branches end at different entries, after {position}")
@@ -82,6 +80,32 @@ def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: 
         yield chunk
         if start >= stop:
             return
+
+
+def read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Branches:
+    """Entries `start` to `stop` in one piece."""
+
+    def joined(table: Table) -> Branches:
+        first, *others = table.chunks(names, start, stop, max(stop - start, 1))
+        whole = {name: ak.concatenate([first[name], *(each[name] for each in others)]) for name in first if others}
+        if any(len(array) != stop - start for array in (whole or first).values()):
+            raise ValueError(f"its branches end at different entries, after {start}")
+        return whole or first
+
+    return with_table(file, reading, joined)
+
+
+def with_table(file: EventFile, reading: Reading, action: Callable[[Table], T]) -> T:
+    """Do something with an open file, on the replica that last worked."""
+    working = next((url for source, url, _ in reversed(_open.tables) if source == file.source), None)
+    return _with_retries(file.source, reading, lambda url: action(_planned_table(file, url, reading)), working)
+
+
+def _planned_table(file: EventFile, url: str, reading: Reading) -> Table:
+    table = _table(file.source, url, file.facts.stamp, reading)
+    if table.entries != file.facts.entries or file.facts.uuid not in ("", table.uuid):
+        raise UnreadableError(Lost(file=url, fault="changed", detail="it is not the file that was planned"))
+    return table
 
 
 def chunk_length(chunk: Branches) -> int:

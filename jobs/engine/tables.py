@@ -4,18 +4,22 @@ import hashlib
 import io
 import queue
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import IO, Any
 
 import awkward as ak
 import fsspec
 import numpy as np
 import uproot
+from coffea.nanoevents.mapping.uproot import CannotBeNanoEvents, UprootSourceMapping, _lazify_form
 
 from ...core.arrays import Columns
+from ...core.errors import InputError
 from . import checksum
 from .files import Fault, Lost, Source, UnreadableError, is_remote
+from .lazy_tree import LAZY_CLASSES, Listed, branch_names, branch_of, listed_branches
 from .skim_records import NOTE, RECORDS
 
 Branches = dict[str, ak.Array]
@@ -28,11 +32,14 @@ class Table(ABC):
     uuid: str
     entries: int
     has_checksum = False
+    implies_counters = True
+    """Whether the file may have `Jet_pt` without `nJet`."""
     paths: dict[str, tuple[str, ...]]
     """For each branch name, where it is: `("Jet_pt",)`, or `("Jet", "pt")` in a file with nested records."""
 
     def __init__(self) -> None:
         self.resources = ExitStack()
+        self._opening = object()
 
     def content(self) -> str:
         """A digest that copies of the file share, and no other file does."""
@@ -49,6 +56,28 @@ class Table(ABC):
     def verify(self) -> None:
         """Raise if the file has a checksum that does not fit."""
         return
+
+    def forms(self) -> dict[str, Any]:
+        """The type of each branch that NanoEvents can hold, in the form that coffea's schemas take."""
+        forms = {}
+        for name, path in self.paths.items():
+            with suppress(CannotBeNanoEvents):
+                if (described := self._form(path)) and not {",", "!"}.intersection(name):
+                    forms[name] = _lazify_form(described[0], f"{name},!load", described[1])
+        return forms
+
+    def layout_key(self) -> Hashable:
+        """The same for files whose `forms` are the same."""
+        return self._opening
+
+    def _form(self, path: tuple[str, ...]) -> tuple[Any, str | None] | None:
+        """A branch's awkward form, and its description."""
+        without_events = self._without_events[path[0]][(slice(None), *path[1:])]
+        return _form_of(without_events), None
+
+    @cached_property
+    def _without_events(self) -> ak.Array:
+        raise NotImplementedError
 
     def chunks(self, names: Sequence[str], start: int, stop: int, size: int) -> Iterator[Branches]:
         """The branches that the file has, for entries `start` to `stop`. An empty range gives one empty chunk."""
@@ -88,9 +117,8 @@ class _RootTable(Table):
         if tree not in self._directory:
             return {}
         side = self._directory[tree]
-        return {
-            name: side[name].array(library="np") for name in side.keys(recursive=False) if name.startswith(prefixes)
-        }
+        names = [name for name in branch_names(side) if name.startswith(prefixes)]
+        return {name: branch_of(side, name).array(library="np") for name in names}
 
     def skim_texts(self) -> tuple[list[str], list[str]]:
         cycles = self._directory.keys(filter_name=NOTE, recursive=False)
@@ -106,21 +134,50 @@ class _RootTable(Table):
 
 
 class _Tree(_RootTable):
+    implies_counters = False
+
     def __init__(self, directory: Any, events: Any) -> None:
         super().__init__(directory, events)
-        self.paths = {branch.name: (branch.name,) for branch in events.branches}
+        self._listed = listed_branches(events)
+        self.paths = {name: (name,) for name in self._listed or events.keys()}
+
+    def layout_key(self) -> Hashable:
+        return self._layout_key
+
+    @cached_property
+    def _layout_key(self) -> Hashable:
+        if self._listed and all(listed.primitive for listed in self._listed.values()):
+            return tuple(self.paths.items()), tuple(self._listed.values())
+        return super().layout_key()
+
+    def forms(self) -> dict[str, Any]:
+        if self._listed:
+            return super().forms()
+        whole = UprootSourceMapping._extract_base_form(self._events)
+        forms = dict(zip(whole["fields"], whole["contents"], strict=True))
+        return forms | {name: forms[theirs] for name, (theirs,) in self.paths.items() if theirs in forms}
+
+    def _form(self, path: tuple[str, ...]) -> tuple[Any, str | None] | None:
+        listed: Listed = (self._listed or {})[path[0]]
+        if listed.primitive is None:
+            branch = branch_of(self._events, path[0])
+            return _form_of(branch.array(entry_stop=0)), listed.title
+        form: Any = {"class": "NumpyArray", "primitive": listed.primitive}
+        if listed.is_jagged:
+            form = {"class": "ListOffsetArray", "offsets": "i64", "content": form}
+        return form, listed.title
 
     def _read(self, paths: Sequence[tuple[str, ...]], start: int, stop: int) -> Sequence[ak.Array]:
-        names = [name for (name,) in paths]
+        branches = [branch_of(self._events, name) for (name,) in paths]
         entries = {"entry_start": start, "entry_stop": stop, "array_cache": None}
-        if not is_remote(str(self._directory.file.file_path)):
-            return [self._events[name].array(**entries) for name in names]
-        # One vector read, which is worth the walk over all branches that this call makes.
-        arrays = self._events.arrays(names, how=dict, **entries)
-        return [arrays[name] for name in names]
+        if len(paths) < 2 or not is_remote(str(self._directory.file.file_path)):
+            return [branch.array(**entries) for branch in branches]
+        # One vector read.
+        arrays = self._events.arrays([name for (name,) in paths], how=dict, **entries)
+        return [arrays[name] for (name,) in paths]
 
     def _bytes(self, paths: Sequence[tuple[str, ...]]) -> float:
-        return float(sum(self._events[name].member("fTotBytes") for (name,) in paths))
+        return float(sum(branch_of(self._events, name).member("fTotBytes") for (name,) in paths))
 
 
 class _RNTuple(_RootTable):
@@ -146,6 +203,10 @@ class _RNTuple(_RootTable):
     def _bytes(self, paths: Sequence[tuple[str, ...]]) -> float:
         sample = self._read(paths, 0, min(self.entries, 100))
         return float(sum(ak.to_packed(array).nbytes for array in sample) * self.entries / max(len(sample[0]), 1))
+
+    @cached_property
+    def _without_events(self) -> ak.Array:
+        return ak.Array(self._events.to_akform()[0].length_zero_array())
 
 
 class _Parquet(Table):
@@ -192,6 +253,30 @@ class _Parquet(Table):
     def _bytes(self, paths: Sequence[tuple[str, ...]]) -> float:
         return 4.0 * sum(group.column(self._columns[path][0]).num_values for group in self._groups for path in paths)
 
+    @cached_property
+    def _without_events(self) -> ak.Array:
+        return ak.from_arrow(self._file.read_row_groups([]))
+
+
+def plain(name: str, array: ak.Array) -> ak.Array:
+    """Without the option types and fixed sizes that Parquet and RNTuple may add, and with offsets from zero."""
+    layout = array.layout
+    if layout.is_numpy and array.ndim == 1:
+        return array
+    if not (isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy and array.ndim == 2):
+        if "?" in (kind := str(array.type.content)) or "option" in kind:
+            if any(ak.any(ak.is_none(array, axis)) for axis in range(array.ndim)):
+                raise InputError(f"{name} has null values, which NanoAOD cannot have.")
+            array = ak.drop_none(array)
+        if array.ndim > 1 and "*" in kind.replace("var *", ""):
+            array = ak.from_regular(array, axis=None)
+        array = ak.to_packed(array)
+    return ak.Array(array.layout.to_ListOffsetArray64(True)) if array.ndim > 1 else array
+
+
+def _form_of(array: ak.Array) -> dict[str, Any]:
+    return dict(plain("", array).layout.form.to_dict())
+
 
 def _spread(size: int) -> list[tuple[int, int]]:
     """Byte ranges from the start of a file to its end."""
@@ -214,7 +299,9 @@ def open_table(source: Source, url: str, timeout: float) -> Table:
             # A mapping keeps uproot from reading a colon in the name as the start of an object's path.
             target = {url: None} if source.content is None else io.BytesIO(source.content)
             options = {"timeout": timeout} if url.startswith("root") else {}
-            directory = resources.enter_context(uproot.open(target, object_cache=None, **options))
+            directory = resources.enter_context(
+                uproot.open(target, object_cache=None, custom_classes=LAZY_CLASSES, **options)
+            )
             size = directory.file.source.num_bytes if source.content is None else len(source.content)
             expected = directory.file.fEND
             if size < expected:

@@ -1,7 +1,9 @@
 """The running total of a pass over a dataset, which is also its checkpoint."""
 
 import io
+import pickle
 import zipfile
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,12 +11,14 @@ from typing import Any, Self, TypeVar
 import hist
 import numpy as np
 import uhi.io.zip
+from coffea.processor.accumulator import iadd
 from pydantic import BaseModel
 
 from ...core.histograms import Histograms
 from ...processors.intake import FINITE
 from ...processors.repeats import EventSample
 from .files import EventFile, Lost
+from .shipping import by_name_if_possible
 from .skim_records import Sums
 
 Key = TypeVar("Key")
@@ -45,6 +49,7 @@ class Totals(BaseModel):
     weighted_cutflow: dict[str, float] = {}
     non_finite: dict[str, int] = {}
     """Events that were dropped, by the branch that had a NaN or an infinity."""
+    column_sums: dict[str, float] = {}
     names: set[str] = set()
     """The columns that the events had."""
     parts: list[FilePart] = []
@@ -72,11 +77,15 @@ class Tally:
     """By file identity. Not saved, so that the next run tries them again."""
     written: dict[str, bytes] = field(default_factory=dict)
     """Parts of a skim or an export on their way to the driver."""
+    output: Any = None
+    """What a user's own processor has returned, added up."""
 
     @classmethod
     def of_chunk(cls, output: dict[str, Any], file: EventFile) -> Self:
-        kept = ("events", "selected", "cutflow", "weighted_cutflow", "non_finite", "weight_octaves", "names")
-        totals = Totals(**{name: output[name] for name in kept if name in output})
+        if "output" in output:
+            return cls(Totals(events=output["events"]), output=output["output"])
+        kept = ("events", "selected", "cutflow", "weighted_cutflow", "non_finite", "weight_octaves")
+        totals = Totals(**{name: output[name] for name in (*kept, "names", "column_sums") if name in output})
         for weight, event in output.get("heaviest", ()):
             totals.heaviest = weight, f"the event {event} of {file.source.name}"
         return cls(totals, output.get("histograms", {}), output["sample"].from_file(int(file.identity, 16)))
@@ -93,6 +102,7 @@ class Tally:
         mine.heaviest = max(mine.heaviest, theirs.heaviest)
         _add_counts(mine.cutflow, theirs.cutflow)
         _add_counts(mine.weighted_cutflow, theirs.weighted_cutflow)
+        _add_counts(mine.column_sums, theirs.column_sums)
         _add_counts(mine.non_finite, theirs.non_finite)
         _add_counts(mine.weight_octaves, theirs.weight_octaves)
         for name, histogram in other.histograms.items():
@@ -103,6 +113,8 @@ class Tally:
         self.sample += other.sample
         self.lost |= other.lost
         self.written |= other.written
+        if other.output is not None:
+            self.output = deepcopy(other.output) if self.output is None else iadd(self.output, other.output)
 
     def to_bytes(self, key: str) -> bytes:
         """A UHI zip file, with the totals beside the histograms."""
@@ -112,6 +124,8 @@ class Tally:
             archive.writestr("totals", self.totals.model_dump_json())
             with archive.open("sample", "w") as member:
                 np.save(member, self.sample.rows)
+            if self.output is not None:
+                archive.writestr("output", by_name_if_possible(self.output))
             for name, histogram in self.histograms.items():
                 uhi.io.zip.write(archive, name, histogram)
         return buffer.getvalue()
@@ -126,7 +140,8 @@ class Tally:
                 names = [name.removesuffix(".json") for name in archive.namelist() if name.endswith(".json")]
                 histograms = {name: hist.Hist(uhi.io.zip.read(archive, name)) for name in names}
                 sample = EventSample(np.load(io.BytesIO(archive.read("sample"))))
-                return cls(Totals.model_validate_json(archive.read("totals")), histograms, sample)
+                output = pickle.loads(archive.read("output")) if "output" in archive.namelist() else None
+                return cls(Totals.model_validate_json(archive.read("totals")), histograms, sample, output=output)
         except (FileNotFoundError, zipfile.BadZipFile):
             return cls()
 

@@ -2,17 +2,15 @@
 
 import ctypes
 import gc
-import io
 import pickle
 import platform
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import awkward as ak
-import cloudpickle
 import numpy as np
 from coffea.processor import ProcessorABC
 
@@ -20,12 +18,16 @@ from ...core.arrays import Columns
 from ...core.compiled import kernel
 from ...core.errors import ClusterError, DemitasseError
 from ...processors import outputs as _preloaded  # noqa: F401  Every task needs it, so it loads when the worker starts.
-from ..job_file.user_code import is_users
+from ...processors.changed_events import EVERY_BRANCH
 from ..keys import worker_code
+from .any_processor import AnyProcessor
 from .events import nanoevents
 from .files import EventFile, Reading, UnreadableError
+from .lazy_events import LazyChunk
 from .reading import chunk_length, read
+from .shipping import by_value
 from .skim_records import WeightSum, added_up
+from .tables import Branches
 from .tally import Tally, Totals
 from .weight_sums import Measured, SumRule
 from .writers import PART_BYTES, ExportWriter, Gathered, SkimWriter
@@ -36,7 +38,7 @@ class Work:
     """What is done to every chunk of a dataset. It travels pickled, with its models, corrections and users' code."""
 
     dataset: str
-    processor: ProcessorABC
+    processor: ProcessorABC | AnyProcessor
     branches: tuple[str, ...]
     reading: Reading = field(compare=False)
     flags: tuple[str, ...] = ()
@@ -44,6 +46,16 @@ class Work:
     sum_rule: SumRule | None = None
     """None for data."""
     writer: SkimWriter | ExportWriter | None = None
+    found_branches: frozenset[str] | None = None
+    """For an analysis that lists no branches: those that it is known to touch."""
+
+
+class MoreBranchesError(Exception):
+    """An analysis has touched branches that the plan does not know of, so the job must be planned again."""
+
+    def __init__(self, names: set[str]) -> None:
+        super().__init__(names)
+        self.names = names
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ def tally_segment(pickled: bytes, segment: Segment) -> Tally:
         held = 0
         for output in _outputs(work, segment):
             total.add(Tally.of_chunk(output, file))
-            outputs.append(output | {"histograms": None})
+            outputs.append(output | {"histograms": None, "output": None})
             position += output["events"]
             held += sum(array.nbytes for arrays in output.get("arrays", ()) for array in arrays.values())
             if position < segment.stop and held >= PART_BYTES:
@@ -134,25 +146,10 @@ def try_segment(given: Work | bytes, segment: Segment) -> tuple[str, Totals]:
     return work.dataset, total.totals
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        # functools pickles a cached function by its name, and workers do not have the user's modules.
-        if isinstance(value, type(prepare_process)) and is_users(value.__wrapped__):
-            return _cached, (value.__wrapped__, value.cache_parameters()["maxsize"])
-        return super().reducer_override(value)
-
-
-def _cached(function: Any, size: int | None) -> Any:
-    return lru_cache(size)(function)
-
-
 def to_bytes(work: Work) -> bytes:
     """No two passes have the same bytes, so that a worker never keeps what a user's code has cached in an earlier
     one."""
-    buffer = io.BytesIO()
-    buffer.write(f"{worker_code()} {uuid.uuid4().hex} ".encode())
-    _Pickler(buffer).dump(work)
-    return buffer.getvalue()
+    return f"{worker_code()} {uuid.uuid4().hex} ".encode() + by_value(work)
 
 
 @lru_cache(maxsize=4)
@@ -166,22 +163,44 @@ def _unpickled(pickled: bytes) -> Work:
 
 
 def _outputs(work: Work, segment: Segment) -> Iterator[dict[str, Any]]:
-    name, position = segment.file.source.name, segment.start
-    for chunk in read(segment.file, work.branches, segment.start, segment.stop, work.reading):
+    file, position = segment.file, segment.start
+    if isinstance(work.processor, AnyProcessor):
+        yield from work.processor.outputs(file, segment.start, segment.stop, work.reading)
+        return
+    for chunk in read(file, work.branches, segment.start, segment.stop, work.reading):
         chunk |= {flag: ak.Array(np.zeros(chunk_length(chunk), bool)) for flag in work.flags if flag not in chunk}
-        if not segment.file.facts.entries and not chunk.keys() >= set(work.branches):
+        if not file.facts.entries and (work.found_branches is not None or not chunk.keys() >= set(work.branches)):
             return  # CMSSW gives a file without events no branches for objects.
-        where = f"dataset {work.dataset}, file {name}, from entry {position}"
+        where = f"dataset {work.dataset}, file {file.source.name}, from entry {position}"
         try:
-            events = nanoevents(chunk, {"dataset": work.dataset, "filename": name, "entrystart": position})
-            output = work.processor.process(events)
+            output = _process(work, file, position, chunk)
+        except (UnreadableError, MoreBranchesError):
+            raise
         except DemitasseError as error:
             raise type(error)(f"{error} (In {where}.)") from error
         except Exception as error:
-            error.add_note(f"In {where}. Only the branches that the analysis declares are read.")
+            listed = " Only the branches that the analysis declares are read." if work.found_branches is None else ""
+            error.add_note(f"In {where}.{listed}")
             raise
         position += output["events"]
         # NanoEvents refer to themselves. The collector counts objects, not bytes, and would let chunks pile up.
-        del events, chunk
+        del chunk
         gc.collect(1)
         yield output
+
+
+def _process(work: Work, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
+    processor: Any = work.processor
+    metadata = {"dataset": work.dataset, "filename": file.source.name, "entrystart": start}
+    events = nanoevents(chunk, metadata)
+    if work.found_branches is None:
+        return dict(processor.process(events))
+    lazy = LazyChunk(file, start, start + len(events), work.reading, chunk)
+    events.attrs[EVERY_BRANCH] = partial(lazy.events, metadata, None, work.flags)
+    try:
+        return dict(processor.process(events))
+    finally:  # Either of these explains any other error.
+        if lazy.error:
+            raise lazy.error
+        if unknown := lazy.touched - work.found_branches - chunk.keys():
+            raise MoreBranchesError(unknown)

@@ -8,8 +8,7 @@ from functools import partial
 import awkward as ak
 import numpy as np
 
-from demitasse.jobs import Regions, ResonanceJob, ReweightedSearch, Variable, selected
-from demitasse.processors.selection import Selected
+from demitasse.jobs import Regions, ResonanceJob, ReweightedSearch, Selected, Variable, selected
 
 
 class ClosePairJob(ResonanceJob):
@@ -47,6 +46,5 @@ ANALYSIS = ReweightedSearch(
     features=["log_pt_2", "log_pt_4", "mean_abs_eta", "delta_r"],
     regions=Regions(source="two_tags", target="more_tags", training="sideband", validation="shoulder", signal="peak"),
     observable=Variable("m_4j", "Four-jet mass", "GeV", edges=np.arange(200, 2001, 20)),
-    needs=["Jet_pt", "Jet_eta", "Jet_phi", "Jet_mass", "Jet_btagDeepFlavB"],
     settings=ClosePairJob,
 ).analysis()

@@ -1,5 +1,4 @@
-# Copy this file and close_pair.py to a folder of your own. The two event files are those that
-# `demitasse demo --out demo` leaves in demo/inputs/hh4b/.
+# `demitasse example close_pair` writes this job with simulated events to try it on.
 analysis: close_pair:ANALYSIS
 luminosity_fb: 59.8
 datasets:

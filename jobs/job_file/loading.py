@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ...core.errors import JobError
 from ...core.names import did_you_mean
+from ...core.settings import SettingsT
 from ..analysis import Analysis
 from ..job import Job
 from .mistakes import describe
@@ -28,6 +29,8 @@ class LoadedJob:
     """Where relative paths start."""
 
 
+PROCESSOR = "processor"
+_NAMES = (*BUILT_IN, PROCESSOR)
 _MOST_VALUES, _MOST_LEVELS = 500_000, 40
 
 
@@ -77,28 +80,39 @@ _Loader.add_implicit_resolver(  # YAML 1.1 takes 1e-3 for text.
 )
 
 
-def load_job(source: JobSource) -> LoadedJob:
+def read_job(source: JobSource) -> tuple[Mapping[str, Any], Path]:
+    """A job's content, and the folder that its relative paths start from."""
+    forget_imports()
     if isinstance(source, Mapping):
-        content, folder = source, Path.cwd()
-    else:
-        content, folder = _read(Path(source)), Path(source).absolute().parent
+        return source, Path.cwd()
+    return _read(Path(source)), Path(source).absolute().parent
+
+
+def load_job(source: JobSource) -> LoadedJob:
+    return analysis_job(*read_job(source))
+
+
+def analysis_job(content: Mapping[str, Any], folder: Path) -> LoadedJob:
     name = content.get("analysis")
     if not isinstance(name, str):
-        raise JobError(f"analysis: is required. Give one of {', '.join(BUILT_IN)}, or `module:object`.")
-    forget_imports()
+        raise JobError(f"analysis: is required. Give one of {', '.join(_NAMES)}, or `module:object`.")
+    if name == PROCESSOR:
+        raise JobError("analysis: `processor` jobs can only be run and checked.")
     analysis = load_analysis(name, folder)
+    return LoadedJob(validated(analysis.settings, content, folder), analysis, folder)
+
+
+def validated(settings: type[SettingsT], content: Mapping[str, Any], folder: Path) -> SettingsT:
     try:
-        job = analysis.settings.model_validate(content, context={"folder": folder})
+        return settings.model_validate(content, context={"folder": folder})
     except ValidationError as error:
-        raise JobError(describe(error, analysis.settings, content)) from None
-    return LoadedJob(job, analysis, folder)
+        raise JobError(describe(error, settings, content)) from None
 
 
 def load_analysis(name: str, folder: Path) -> Analysis[Any, Any]:
     if name not in BUILT_IN and ":" not in name:
         raise JobError(
-            f"analysis: `{name}` is not one of {', '.join(BUILT_IN)}, nor `module:object`."
-            + did_you_mean(name, BUILT_IN)
+            f"analysis: `{name}` is not one of {', '.join(_NAMES)}, nor `module:object`." + did_you_mean(name, _NAMES)
         )
     analysis = import_object(BUILT_IN.get(name, name), folder, "analysis")
     if not isinstance(analysis, Analysis):

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from .loading import load_analysis
+from ..own_processor.job import ProcessorJob
+from .loading import PROCESSOR, load_analysis
 
 
 class _AsPeopleWrite(GenerateJsonSchema):
@@ -28,5 +29,5 @@ class _AsPeopleWrite(GenerateJsonSchema):
 
 
 def job_schema(analysis: str) -> dict[str, Any]:
-    settings = load_analysis(analysis, Path.cwd()).settings
+    settings = ProcessorJob if analysis == PROCESSOR else load_analysis(analysis, Path.cwd()).settings
     return {"$schema": _AsPeopleWrite.schema_dialect, **settings.model_json_schema(schema_generator=_AsPeopleWrite)}

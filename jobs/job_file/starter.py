@@ -16,8 +16,7 @@ from ...core.arrays import Array
 from ...core.errors import InputError
 from ...processors.guards import require_gev
 from ..analysis import Sample, Starter
-from ..datasets import Dataset
-from ..engine.files import EventFile, Lost, Reading, is_remote
+from ..engine.files import EventFile, Lost, Reading, Source, is_remote
 from ..engine.reading import read, survey
 from ..engine.weight_sums import SumRule, runs_count
 from ..planning.inputs import expand
@@ -76,7 +75,7 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
 
 
 def _first_with_events(entry: str) -> tuple[EventFile, frozenset[str]]:
-    for source in expand(entry, Dataset(kind="data", files=(entry,)), Path.cwd()):
+    for source in expand(entry, [entry], Source(()), Path.cwd()):
         found = survey(source, _READING, None)
         if isinstance(found, Lost) and found.fault == "treeless" and (tree := _event_tree(source.name)):
             source = replace(source, tree=tree)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...core.errors import InputError, JobError
 from ..datasets import Dataset
 from ..engine.driver import Driver
-from ..engine.files import EventFile, Facts, Lost, Source, is_remote
+from ..engine.files import EventFile, Facts, Lost, Reading, Source, is_remote
 from ..engine.weight_sums import records_of, was_cut
 from ..engine.writers import origins_of
 from ..job import Job
@@ -54,7 +54,10 @@ def find_files(
     spot_check: bool = False,
 ) -> dict[str, DatasetFiles]:
     """`limit` takes each dataset's first files. A spot check spreads it over them, and adds absent local files."""
-    listed = {name: expand(name, dataset, folder) for name, dataset in job.datasets.items()}
+    listed = {
+        name: expand(name, dataset.files, Source((), dataset.tree, tuple(dataset.aliases.items())), folder)
+        for name, dataset in job.datasets.items()
+    }
     distinct = {name: list(dict.fromkeys(sources)) for name, sources in listed.items()}
     used = {name: _spots(each, limit) if spot_check and limit else each[:limit] for name, each in distinct.items()}
     answers = dict(catalogue.survey([source for each in used.values() for source in each], job.reading, driver))
@@ -73,7 +76,7 @@ def find_files(
             elif files.setdefault((answer.content, source.tree), EventFile(source, answer)).source != source:
                 repeated.append(source.name)
         if lost and not (job.reading.skip_bad_files and files):
-            raise unreadable_files(name, lost, job)
+            raise unreadable_files(name, lost, job.reading)
         # CMSSW gives a file without events no branches for objects, so such a file has no say in which there are.
         telling = [file for file in files.values() if file.facts.entries] or list(files.values())
         sets = {file.facts.branches: catalogue.branches[file.facts.branches] for file in telling}
@@ -132,10 +135,10 @@ def _refuse_shared_origins(name: str, dataset: Dataset, files: Sequence[EventFil
             )
 
 
-def unreadable_files(dataset: str, lost: Sequence[Lost], job: Job) -> InputError:
+def unreadable_files(dataset: str, lost: Sequence[Lost], reading: Reading) -> InputError:
     lines = [f"  {each}" for each in lost[:10]] + ([f"  ... and {len(lost) - 10} more"] if len(lost) > 10 else [])
     fix = "Mend or remove them and run again: finished work is kept."
-    if job.reading.skip_bad_files:
+    if reading.skip_bad_files:
         fix = "That leaves the dataset nothing."
     else:
         fix += " To go on without them, set `reading: {skip_bad_files: true}`."

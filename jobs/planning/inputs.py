@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ import fsspec
 
 from ...core.errors import JobError
 from ...core.names import did_you_mean
-from ..datasets import Dataset
 from ..engine.files import Source, is_remote
 
 _EVENT_FILES = (".root", ".parquet", ".parq", ".pq")
@@ -26,11 +25,10 @@ _WOULD_MATTER = re.compile(
 _LISTS = (".txt", ".list", ".lst")
 
 
-def expand(name: str, dataset: Dataset, folder: Path) -> list[Source]:
+def expand(name: str, entries: Sequence[str], template: Source, folder: Path) -> list[Source]:
     """In the order given, with globs sorted. A file that is listed twice appears twice."""
-    template = Source((), dataset.tree, tuple(dataset.aliases.items()))
     try:
-        return [source for entry in dataset.files for source in _entry(entry, folder, name, template)]
+        return [source for entry in entries for source in _entry(entry, folder, name, template)]
     except JobError as error:
         raise JobError(f"datasets.{name}.files: {error}") from error
 
@@ -38,9 +36,9 @@ def expand(name: str, dataset: Dataset, folder: Path) -> list[Source]:
 def _entry(entry: str, folder: Path, dataset: str, template: Source) -> Iterator[Source]:
     fileset, _, member = entry.rpartition("#") if ".json#" in entry.lower() else (entry, "", "")
     if fileset.lower().endswith((".json", ".json.gz")):
-        yield from _fileset(_absolute(fileset, folder), member, dataset, template)
+        yield from _fileset(absolute(fileset, folder), member, dataset, template)
     elif entry.lower().endswith(_LISTS):
-        for path in _matches(_absolute(entry, folder)):
+        for path in _matches(absolute(entry, folder)):
             yield from _list(path, folder, template)
     else:
         yield from _files(entry, folder, template)
@@ -48,7 +46,7 @@ def _entry(entry: str, folder: Path, dataset: str, template: Source) -> Iterator
 
 def _files(entry: str, folder: Path, template: Source) -> Iterator[Source]:
     """`a | b` gives one file's replicas."""
-    replicas = tuple(_absolute(replica.strip(), folder) for replica in entry.split("|"))
+    replicas = tuple(absolute(replica.strip(), folder) for replica in entry.split("|"))
     if (named := _WITH_TREE.fullmatch(replicas[0])) and not os.path.exists(replicas[0]):  # noqa: PTH110
         if template.tree not in ("Events", named[2]):
             raise JobError(f"{entry} names another tree than the dataset's `tree`, {template.tree}. Remove one.")
@@ -58,7 +56,7 @@ def _files(entry: str, folder: Path, template: Source) -> Iterator[Source]:
         yield replace(template, replicas=each)
 
 
-def _absolute(entry: str, folder: Path) -> str:
+def absolute(entry: str, folder: Path) -> str:
     entry = entry.removeprefix("file://")
     return entry if is_remote(entry) else os.path.normpath(folder / Path(entry).expanduser())
 
@@ -101,7 +99,7 @@ def _remote_matches(pattern: str) -> list[str]:
         raise JobError(f"cannot list {pattern}: {error}") from error
 
 
-def _text(path: str) -> str:
+def read_text(path: str) -> str:
     try:
         with fsspec.open(path, "rt", encoding="utf-8-sig", compression="infer", expand=False) as file:
             return str(file.read())
@@ -112,7 +110,7 @@ def _text(path: str) -> str:
 
 
 def _list(path: str, job_folder: Path, template: Source) -> Iterator[Source]:
-    lines = [line.partition(" #")[0].partition("\t#")[0].strip().strip("\"'") for line in _text(path).splitlines()]
+    lines = [line.partition(" #")[0].partition("\t#")[0].strip().strip("\"'") for line in read_text(path).splitlines()]
     entries = [line for line in lines if line and not line.startswith("#")]
     if not entries:
         raise JobError(f"{path} lists no file.")
@@ -126,7 +124,7 @@ def _list(path: str, job_folder: Path, template: Source) -> Iterator[Source]:
 def _fileset(path: str, member: str, dataset: str, template: Source) -> Iterator[Source]:
     """coffea's form, or the Analysis Grand Challenge's, in which each dataset has variations such as `nominal`."""
     try:
-        content = _member(path, json.loads(_text(path)), member, dataset)
+        content = _member(path, json.loads(read_text(path)), member, dataset)
         content = content if isinstance(content, dict) else {"files": content}
         _refuse_unused_keys(path, content)
         files = content["files"]
@@ -140,7 +138,7 @@ def _fileset(path: str, member: str, dataset: str, template: Source) -> Iterator
         for entry in entries:
             _refuse_unused_keys(path, entry)
             tree = entry.get("object_path") or content.get("treename") or template.tree
-            described = replace(template, tree=tree, steps_end=_steps_end(path, entry))
+            described = replace(template, tree=tree, steps_end=steps_end(path, entry))
             sources += _files(entry["path"], Path(path).parent, described)
     except JobError:
         raise
@@ -175,7 +173,7 @@ def _refuse_unused_keys(path: str, section: dict[str, Any]) -> None:
             )
 
 
-def _steps_end(path: str, entry: dict[str, Any]) -> int | None:
+def steps_end(path: str, entry: dict[str, Any]) -> int | None:
     """Where the file must end. `steps` only chunk a file if they run on from its first entry without a gap."""
     steps = entry.get("steps")
     if not steps:

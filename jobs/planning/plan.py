@@ -15,6 +15,7 @@ from ...processors.onnx_network import OnnxPredictor
 from ..analysis import Analysis, Context, Need, Network
 from ..engine.events import with_coordinates
 from ..engine.skim_records import History
+from ..engine.tasks import Work
 from ..engine.weight_sums import SumRule
 from ..fingerprint import users_code
 from ..job import Job
@@ -58,6 +59,8 @@ class Plan:
     models: ModelSources
     selecting_code: str | None
     """A digest of the user's own selection."""
+    touched: frozenset[str] = frozenset()
+    """The branches that an analysis without `needs` is known to read."""
 
     @property
     def job(self) -> Job:
@@ -72,13 +75,23 @@ class Plan:
         return bool(self.models.to_train)
 
     @property
+    def finds_branches(self) -> bool:
+        return self.analysis.needs is None
+
+    def work(self, name: str, processor: Any, branches: tuple[str, ...] | None = None, **further: Any) -> Work:
+        """What workers do to that dataset."""
+        planned, found = self.datasets[name], self.touched if self.finds_branches else None
+        branches = branches or planned.branches
+        return Work(name, processor, branches, self.job.reading, planned.flags, found_branches=found, **further)
+
+    @property
     def measures(self) -> bool:
         """Whether a weight needs sums over its whole dataset, which the skim gathers."""
         return any(step.measurement for planned in self.datasets.values() for step in planned.corrections)
 
     @property
     def blind(self) -> bool:
-        return self.analysis.blinds and not self.job.unblind
+        return self.analysis.hides_data_of(self.job) and not self.job.unblind
 
     def notices(self) -> list[str]:
         notices = list(self.analysis.notices(self.context)) if self.analysis.notices else []
@@ -129,7 +142,9 @@ class Plan:
         return self.blind and self.job.datasets[name].is_data and shows_hidden_events(self.datasets[name].found.files)
 
 
-def make_plan(loaded: LoadedJob, files: Mapping[str, DatasetFiles], *, until: Affects) -> Plan:
+def make_plan(
+    loaded: LoadedJob, files: Mapping[str, DatasetFiles], *, until: Affects, touched: frozenset[str] = frozenset()
+) -> Plan:
     job, analysis = loaded.job, loaded.analysis
     context = Context(job, {name: found.common_branches for name, found in files.items()}, folder=loaded.folder)
     for name, found in files.items():
@@ -142,17 +157,21 @@ def make_plan(loaded: LoadedJob, files: Mapping[str, DatasetFiles], *, until: Af
         # A missing branch is the likeliest reason for whatever else is wrong, so it is named first.
         for name, found in files.items():
             given = {output for network in of_job_file[name] for output in network.outputs}
-            require_branches(name, analysis.needs(context, name), found, given)
+            require_branches(name, _own_needs(analysis, context, name, touched), found, given)
         raise
     context = replace(context, models=models.given)
     cuts = {name: event_cuts(job, name) for name in files}
     absent = absent_triggers(cuts, files)
-    code = users_code(analysis.selection, loaded.folder)
+    code = users_code(
+        analysis.selecting_code(context) if analysis.selecting_code else analysis.selection, loaded.folder
+    )
     datasets = {
-        name: _Planner(loaded, context, name, files[name]).plan(cuts[name], of_job_file[name], absent[name], bool(code))
+        name: _Planner(loaded, context, name, files[name], touched).plan(
+            cuts[name], of_job_file[name], absent[name], bool(code)
+        )
         for name in files
     }
-    plan = Plan(loaded, context, datasets, models, code)
+    plan = Plan(loaded, context, datasets, models, code, touched)
     require_trainable([step for step in models.to_train if step.selection or until > Affects.SKIM])
     _refuse_training_on_own_skims(plan)
     for name in files:
@@ -162,6 +181,14 @@ def make_plan(loaded: LoadedJob, files: Mapping[str, DatasetFiles], *, until: Af
         if not plan.trains:
             analysis.fill(context, name)
     return plan
+
+
+def _own_needs(
+    analysis: Analysis[Any, Any], context: Context[Any], name: str, touched: frozenset[str]
+) -> Sequence[Need]:
+    if analysis.needs:
+        return analysis.needs(context, name)
+    return [Need(sorted(touched & context.branches[name]), "the selection")]
 
 
 def _refuse_training_on_own_skims(plan: Plan) -> None:
@@ -186,19 +213,21 @@ class _Planner:
     context: Context[Any]
     name: str
     found: DatasetFiles
+    touched: frozenset[str]
 
     def plan(
         self, cuts: EventCuts, of_job_file: Sequence[Network], absent: Mapping[str, int], selects_by_own_code: bool
     ) -> DatasetPlan:
         job, analysis, context, name, found = self.loaded.job, self.loaded.analysis, self.context, self.name, self.found
         dataset = job.datasets[name]
+        own_needs = _own_needs(analysis, context, name, self.touched)
         own_networks = analysis.networks(context, name)
         histograms = analysis.histograms(context, name) if analysis.histograms else job.declared_histograms()
         export = job.export.columns if job.export and name in job.datasets_named(job.export.datasets) else None
         wanted = {*(export or ()), *(variable.column for variable in analysis.variables(context))}
         wanted.update(axis.column for histogram in histograms for axis in histogram.axes)
         wanted.update(*(each.inputs for each in (*of_job_file, *own_networks)))
-        wanted.update(*(need.branches for need in analysis.needs(context, name)))
+        wanted.update(*(need.branches for need in own_needs))
 
         used = with_coordinates(wanted, found.common_branches)
         corrections = [*corrections_for(context, name, used), *analysis.corrections(context, name)]
@@ -208,13 +237,13 @@ class _Planner:
             corrections = [replace(step, measurement=None) for step in corrections]
         added = {branch for step in corrections for branch in step.adds}
         networks = Networks.of([*of_job_file, *own_networks], found.common_branches | added)
-        needs = [*analysis.needs(context, name), *self._needs_of(cuts, corrections)]
+        needs = [*own_needs, *self._needs_of(cuts, corrections)]
 
         # A user's selection may read any network's branch without saying so.
         before_selection = {each.name for each in (networks.ordered if selects_by_own_code else own_networks)}
         before_selection &= networks.on_branches
         deciding = {output for each in networks.ordered if each.name in before_selection for output in each.outputs}
-        deciding.update(*(need.branches for need in analysis.needs(context, name)))
+        deciding.update(*(need.branches for need in own_needs))
         deciding.update(*(step.reads for step in corrections if step.measurement))
         deciding.update(analysis.regions(context, name).columns if analysis.regions else ())
         selecting = networks.behind(deciding)
@@ -228,7 +257,7 @@ class _Planner:
 
         wanted.update(*(need.branches for need in needs))
         read = with_coordinates(wanted, found.common_branches) | flags
-        kept = read | with_coordinates(further_branches(job, context, found), found.any_branches)
+        kept = read | with_coordinates(further_branches(job, context, found) | self.touched, found.any_branches)
 
         if dataset.cross_section_pb:
             luminosity_for(job, name)
@@ -239,7 +268,7 @@ class _Planner:
             found=found,
             cuts=cuts,
             corrections=corrections,
-            guards=guards_for(job, name, watched, found, blind=analysis.blinds and not job.unblind),
+            guards=guards_for(job, name, watched, found, blind=analysis.hides_data_of(job) and not job.unblind),
             networks=networks,
             selecting=selecting,
             histograms=histograms,

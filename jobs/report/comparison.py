@@ -1,5 +1,6 @@
 """The plot of data against a prediction, with their ratio below."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,8 @@ class Curve:
     """A line through the bins' centres, as suits a fitted function."""
     filled: bool = False
     """An area down to zero. A stack is its running sums, the largest first."""
+    band_only: bool = False
+    """Only its error is drawn, hatched, as suits the sum of a stack."""
     in_ratio: bool = False
     """Whether it is also drawn in the ratio panel, as the reference always is."""
 
@@ -41,18 +44,24 @@ def draw_comparison(
     others: Sequence[Curve] = (),
     *,
     xlabel: str,
-    ylabel: str = "Events / bin",
+    ylabel: str | None = None,
     title: str = "",
     data_label: str = "Data",
     ratio_label: str = "Data / pred.",
-    density: bool = False,
+    density: bool | None = None,
     log: bool = False,
 ) -> None:
     """Draw on a (main, ratio) pair of axes. The ratio is to `reference`. `data` is None while it is blind.
 
-    With `density`, the main panel has yields per unit of x. Labels and the title may hold mathtext.
+    With `density`, which unequal bins get unless it is false, the main panel has yields per unit of x. Labels and the
+    title may hold mathtext.
     """
     main, ratio = pair
+    if density is None:
+        density = not np.allclose(np.diff(edges), edges[1] - edges[0])
+    if ylabel is None:
+        unit = re.search(r"\[(.+)\]$", xlabel)
+        ylabel = f"Events / {unit[1] if unit else 'unit'}" if density else "Events / bin"
     widths = np.diff(edges) if density else np.ones(len(edges) - 1)
     divisor = np.where(reference.values > 1e-9 * reference.values.max(), reference.values, np.nan)
     for curve in (*(each for each in others if each.filled), reference, *(each for each in others if not each.filled)):
@@ -70,6 +79,8 @@ def draw_comparison(
         heights.append((data.values + bars[1]) / widths)
         deviations.append(data.values / divisor - 1)
 
+    if reference.band_only:
+        ratio.axhline(1, color="black", linewidth=0.6)
     reach = float(np.clip(1.3 * np.nanmax(np.abs(np.concatenate([[0], *deviations]))), 0.05, 2.4))
     # Points beyond the ratio panel would otherwise vanish, and they are the ones that matter.
     if data is not None and (above := data.values / divisor > 1 + reach).any():
@@ -98,6 +109,19 @@ def _draw_curve(axes: Axes, edges: Array, curve: Curve, unit: Array) -> None:
     line: dict[str, Any] = {"color": curve.colour, "linestyle": "--" if curve.dashed else "-", "label": label}
     if curve.error is not None:
         low, high = np.maximum(values - curve.error / unit, 0), values + curve.error / unit
+        if curve.band_only:
+            axes.stairs(
+                high,
+                edges,
+                baseline=low,
+                fill=True,
+                facecolor="none",
+                edgecolor="#444444",
+                hatch="//////",
+                linewidth=0,
+                label=label,
+            )
+            return
         axes.stairs(high, edges, baseline=low, fill=True, color=curve.colour, alpha=0.25, linewidth=0)
     if curve.filled:
         axes.stairs(values, edges, fill=True, linewidth=0, **line)

@@ -17,6 +17,8 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = COLOURS = (
     "#56B4E9",
     "#F0E442",
 )
+FILLS = ("#3F90DA", "#FFA90E", "#BD1F01", "#94A4A2", "#832DB6", "#A96B59", "#E76300", "#B9AC70", "#717581", "#92DADD")
+"""For stacks: the ten colours of Petroff that CMS recommends."""
 GREY = "#777777"
 COLOUR_MAP = "cividis"
 

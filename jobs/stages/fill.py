@@ -1,6 +1,7 @@
 """The fill stage, from the skims where there are any and otherwise from the original files."""
 
 import io
+import math
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,8 +15,7 @@ from ...processors.chain import ALL_WEIGHTS
 from ...processors.outputs import WEIGHT
 from ..analysis import Context
 from ..engine.driver import Pass
-from ..engine.tally import Tally
-from ..engine.tasks import Work
+from ..engine.tally import Tally, Totals
 from ..engine.writers import ExportWriter
 from ..fingerprint import fingerprint
 from ..planning.chains import filler
@@ -59,7 +59,7 @@ def fill_all(place: Workplace, context: Context[Any], skims: Mapping[str, Skim])
         order = {file.identity: index for index, file in enumerate(passes[name].whole.files)}
         parts = sorted(tally.totals.parts, key=lambda part: (order[part.origin], part.start))
         if skim := skims.get(name):
-            _require_same_events(name, skim.tally.totals.selected, tally.totals.selected)
+            _require_same_events(name, skim.tally.totals, tally.totals)
             final = {row: total for row, total in tally.totals.weighted_cutflow.items() if row == ALL_WEIGHTS}
             totals = skim.tally.totals.model_copy(
                 update={"weighted_cutflow": skim.tally.totals.weighted_cutflow | final}
@@ -75,18 +75,27 @@ def _resumable(place: Workplace, context: Context[Any], name: str, skim: Skim | 
     plan.history(context, name)
     writer = None if planned.export is None else ExportWriter()
     sum_rule = None if skim else planned.sum_rule
-    work = Work(name, filler(plan, context, name), planned.branches, plan.job.reading, planned.flags, sum_rule, writer)
+    work = plan.work(name, filler(plan, context, name), sum_rule=sum_rule, writer=writer)
     whole = Pass(work, skim.files, skim.on_driver) if skim else Pass(work, planned.found.files)
     key = fingerprint(work, Affects.FILL, plan.loaded.folder)
     return Resumable(whole, place.folder.state / "fill" / f"{safe_name(name)}.zip", key)
 
 
-def _require_same_events(name: str, of_files: int, of_skims: int) -> None:
-    if of_files != of_skims:
+def _require_same_events(name: str, of_files: Totals, of_skims: Totals) -> None:
+    hint = (
+        "It must judge each event by that event alone. A skim has only the branches that were read, so if the "
+        "selection asks whether another exists, list that under `skim.branches`."
+    )
+    if of_files.selected != of_skims.selected:
         raise InputError(
-            f"Dataset {name}: the selection kept {of_files} events of the files, but {of_skims} of their skims. "
-            "It must judge each event by that event alone."
+            f"Dataset {name}: the selection kept {of_files.selected} events of the files, but {of_skims.selected} of "
+            f"their skims. {hint}"
         )
+    for column, total in of_files.column_sums.items():
+        if not math.isclose(total, of_skims.column_sums.get(column, 0), rel_tol=1e-5):
+            raise InputError(
+                f"Dataset {name}: the selection gives another {column} on the skims than on the files. {hint}"
+            )
 
 
 def export_files(name: str, filled: FilledDataset, scale: float) -> Iterator[tuple[str, bytes]]:

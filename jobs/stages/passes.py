@@ -1,14 +1,16 @@
 """Runs passes over datasets, with checkpoints from which they resume."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.errors import InputError
-from ..engine.driver import Pass
+from ..engine.driver import Driver, Pass
 from ..engine.files import Lost
 from ..engine.tally import Tally
+from ..folder import OutputFolder
 from ..job import Job
 from ..planning.dataset_files import unreadable_files
 from ..planning.normalisation import refuse_loss_under_fixed_sum
@@ -17,6 +19,7 @@ from .soundness import refuse_repeats
 from .workplace import Workplace
 
 _CHECKPOINT_SECONDS = 2.0
+KeepParts = Callable[[str, Mapping[str, bytes]], None]
 
 
 @dataclass(frozen=True)
@@ -34,55 +37,76 @@ class Resumable:
         return replace(self.whole, files=[file for file in self.whole.files if file.identity not in tally.totals.files])
 
 
-def complete(
-    label: str,
-    passes: Mapping[str, Resumable],
-    tallies: Mapping[str, Tally],
-    place: Workplace,
-    keep_parts: Callable[[str, Mapping[str, bytes]], None],
-) -> None:
-    """Add to `tallies` the files that they lack."""
-    plan, job, folder = place.plan, place.plan.job, place.folder
-    remaining = [rest for name, each in passes.items() if (rest := each.remaining(tallies[name])).files]
-    if not remaining:
-        say(f"{label}: up to date")
-        return
-    driver = place.driver
-    shown = {name for name in passes if not plan.hides_counts(name)}
-    done = sum(tallies[name].totals.events for name in shown)
-    total = done + sum(file.facts.entries for each in remaining if each.work.dataset in shown for file in each.files)
-    unsaved: set[str] = set()
+@dataclass(frozen=True)
+class Passes:
+    """Passes over several datasets, and what they have added up to so far."""
 
-    def save() -> float:
+    label: str
+    passes: Mapping[str, Resumable]
+    tallies: Mapping[str, Tally]
+    folder: OutputFolder
+    hidden: Collection[str] = ()
+    """The datasets whose numbers of events are not shown."""
+    keep_parts: KeepParts | None = None
+
+    def advance(self, driver: Callable[[], Driver]) -> Generator[tuple[str, Tally, bool], None, None]:
+        """Add to the tallies the files that they lack. Close the generator to save what is finished.
+
+        Yields a dataset, what has just been added to it, and whether a checkpoint has been saved since.
+        """
+        passes, tallies = self.passes, self.tallies
+        remaining = [rest for name, each in passes.items() if (rest := each.remaining(tallies[name])).files]
+        if not remaining:
+            say(f"{self.label}: up to date")
+            return
+        results = driver().tallies(remaining)
+        done = sum(tallies[name].totals.events for name in passes if name not in self.hidden)
+        to_do = [file for each in remaining if each.work.dataset not in self.hidden for file in each.files]
+        total = done + sum(file.facts.entries for file in to_do)
+        unsaved: set[str] = set()
+        due = self._save(unsaved)
+        try:
+            with progress(self.label, "events") as update:
+                update(done, total)
+                for name, tally in results:
+                    if self.keep_parts:
+                        self.keep_parts(name, tally.written)
+                    # An interrupt may cut an addition short, and a half-added tally must never be saved.
+                    unsaved.discard(name)
+                    tallies[name].add(replace(tally, written={}))
+                    unsaved.add(name)
+                    done += 0 if name in self.hidden else tally.totals.events
+                    update(done, total)
+                    if is_due := time.monotonic() > due:
+                        due = self._save(unsaved)
+                    yield name, tally, is_due
+        finally:
+            self._save(unsaved)
+
+    def _save(self, unsaved: set[str]) -> float:
         """Returns when the next save is due: large histograms are saved less often."""
         started = time.monotonic()
         for name in unsaved:
-            folder.write_state(passes[name].checkpoint, tallies[name].to_bytes(passes[name].key))
+            self.folder.write_state(self.passes[name].checkpoint, self.tallies[name].to_bytes(self.passes[name].key))
         unsaved.clear()
         return time.monotonic() + max(_CHECKPOINT_SECONDS, 20 * (time.monotonic() - started))
 
-    due = save()
-    try:
-        with progress(label, "events") as update:
-            update(done, total)
-            for name, tally in driver.tallies(remaining):
-                keep_parts(name, tally.written)
-                # An interrupt may cut an addition short, and a half-added tally must never be saved.
-                unsaved.discard(name)
-                tallies[name].add(replace(tally, written={}))
-                unsaved.add(name)
-                _refuse_loss(job, name, tally, passes[name].whole)
-                done += tally.totals.events if name in shown else 0
-                update(done, total)
-                if time.monotonic() > due:
-                    due = save()
-                    if not passes[name].whole.of_skims:
-                        refuse_repeats(plan, {name: tallies[name]})  # So that a long job stops early.
-    finally:
-        save()
+
+def complete(
+    label: str, passes: Mapping[str, Resumable], tallies: Mapping[str, Tally], place: Workplace, keep_parts: KeepParts
+) -> None:
+    """Add to `tallies` the files that they lack, with the checks of an analysis."""
+    plan, job = place.plan, place.plan.job
+    hidden = {name for name in passes if plan.hides_counts(name)}
+    under_way = Passes(label, passes, tallies, place.folder, hidden, keep_parts)
+    with closing(under_way.advance(lambda: place.driver)) as results:
+        for name, added, was_saved in results:
+            _refuse_loss(job, name, added, passes[name].whole)
+            if was_saved and not passes[name].whole.of_skims:
+                refuse_repeats(plan, {name: tallies[name]})  # So that a long job stops early.
     for name, tally in tallies.items():
         if not tally.totals.files:
-            raise unreadable_files(name, list(tally.lost.values()), job)
+            raise unreadable_files(name, list(tally.lost.values()), job.reading)
 
 
 def _refuse_loss(job: Job, name: str, tally: Tally, whole: Pass) -> None:
@@ -90,5 +114,5 @@ def _refuse_loss(job: Job, name: str, tally: Tally, whole: Pass) -> None:
     if lost and whole.of_skims:
         raise InputError(f"The skim {lost[0]}. Delete the output folder's skims of {name} and run again.")
     if lost and not job.reading.skip_bad_files:
-        raise unreadable_files(name, lost, job)
+        raise unreadable_files(name, lost, job.reading)
     refuse_loss_under_fixed_sum(job, name, lost)

@@ -52,7 +52,9 @@ class Stages:
         place, plan, folder = self.place, self.place.plan, self.place.folder
         place.require_suitable()
         for notice in plan.notices():
-            say(notice)
+            if notice not in place.said:
+                place.said.add(notice)
+                say(notice)
         context, skims = self._skim_and_train()
         filled: dict[str, FilledDataset] = {}
         if self.until >= Affects.FILL:
@@ -182,7 +184,9 @@ class Stages:
                 histograms[path] *= factor
         histograms, members = combine_members(histograms)
         cutflow, total = cutflow_of(plan, name, tally), tally.totals.sum_of_weights
-        return Filled(histograms, systematics_in(histograms), factor, cutflow, total, members)
+        moving = [step for step in plan.datasets[name].corrections if step.gives != "weight"]
+        migrating = frozenset(nuisance for step in moving for nuisance in step.nuisances)
+        return Filled(histograms, systematics_in(histograms), factor, cutflow, total, members, migrating)
 
     def _fit(self, context: Context[Any], filled: Mapping[str, Filled], summary: dict[str, Any]) -> Histograms:
         analysis = self.place.plan.analysis

@@ -19,7 +19,6 @@ from ..engine.driver import Pass
 from ..engine.files import EventFile, Facts, Source
 from ..engine.skim_records import MARKER
 from ..engine.tally import Tally
-from ..engine.tasks import Work
 from ..engine.writers import SkimWriter, probe
 from ..fingerprint import fingerprint
 from ..folder import OutputFolder
@@ -61,7 +60,7 @@ def _resumable(place: Workplace, context: Context[Any], name: str) -> Resumable:
     url = job.skim.url if job.skim else None
     writer = SkimWriter(history, plan.wanted(context, name).marker(blinded=history.blinded), url)
     processor = skimmer(plan, context, name)
-    work = Work(name, processor, planned.skim_branches, job.reading, planned.flags, planned.sum_rule, writer)
+    work = plan.work(name, processor, planned.skim_branches, sum_rule=planned.sum_rule, writer=writer)
     key = fingerprint(work, Affects.SKIM, plan.loaded.folder)
     work = replace(work, writer=replace(writer, url=url and f"{url.rstrip('/')}/{safe_name(name)}_{key[:12]}"))
     return Resumable(Pass(work, planned.found.files), place.folder.state / "skim" / f"{safe_name(name)}.zip", key)

@@ -13,7 +13,6 @@ from ...processors.outputs import Extractor
 from ..analysis import Context, TrainingRun, TrainingStep
 from ..engine.driver import Pass
 from ..engine.files import UnreadableError
-from ..engine.tasks import Work
 from ..fingerprint import fingerprint, users_code
 from ..job import Job
 from ..keys import digest, room_digest, shaping
@@ -41,7 +40,7 @@ def train(
 
     def batches(dataset: str) -> Iterator[Columns]:
         planned, skim = plan.datasets[dataset], skims.get(dataset)
-        work = Work(dataset, extractors[dataset], planned.branches, plan.job.reading, planned.flags)
+        work = plan.work(dataset, extractors[dataset])
         try:
             yield from place.driver.batches(
                 Pass(work, skim.files, skim.on_driver) if skim else Pass(work, planned.found.files)

@@ -17,7 +17,7 @@ from ...processors.selection import Survivors
 from ..analysis import Network
 from ..engine.driver import Driver
 from ..engine.files import UnreadableError
-from ..engine.tasks import Segment, Work, to_bytes, try_segment
+from ..engine.tasks import Segment, to_bytes, try_segment
 from ..job import Job
 from ..planning.chains import chain, extractor, filler
 from ..planning.plan import DatasetPlan, Plan
@@ -32,7 +32,7 @@ def try_out(plan: Plan, driver: Driver | None) -> None:
         file = max(planned.found.files, key=lambda file: min(file.facts.entries, TRIAL_EVENTS))
         segment = Segment(file, 0, min(file.facts.entries, TRIAL_EVENTS))
         for processor in _processors(plan, name):
-            trials.append((Work(name, processor, planned.branches, plan.job.reading, planned.flags), segment))
+            trials.append((plan.work(name, processor), segment))
     try:
         if driver:
             found = list(driver.map(try_segment, [(to_bytes(work), segment) for work, segment in trials]))

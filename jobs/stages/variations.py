@@ -51,7 +51,10 @@ def with_alternatives(job: Job, filled: Mapping[str, Filled]) -> dict[str, Fille
                 histograms[varied_name(name, nuisance, direction)] = (
                     given[direction][name] if direction in given else mirrored
                 )
-        result[target] = replace(result[target], histograms=histograms, systematics=systematics_in(histograms))
+        resampled = result[target].resampled | {nuisance}
+        result[target] = replace(
+            result[target], histograms=histograms, systematics=systematics_in(histograms), resampled=resampled
+        )
     return result
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ class Workplace:
     cluster: Cluster
     folder: OutputFolder
     has_begun: bool = False
+    said: set[str] = field(default_factory=set)
 
     @cached_property
     def earlier(self) -> Mapping[str, Any]:
@@ -52,7 +53,7 @@ class Workplace:
         """For a stage that has work to do."""
         plan, job = self.plan, self.plan.job
         # A job that only fills finds its mistakes in its first chunk, except for a name that no dataset has.
-        if plan.trains or plan.measures or job.skim or job.histograms or job.export:
+        if plan.trains or plan.measures or plan.finds_branches or job.skim or job.histograms or job.export:
             try_out(plan, self.cluster.driver)
         self.begin()
         return self.cluster.driver
@@ -62,7 +63,7 @@ class Workplace:
         if self.has_begun:
             return
         self.has_begun, folder = True, self.folder
-        if self.plan.analysis.blinds and self.plan.job.unblind:
+        if self.plan.analysis.hides_data_of(self.plan.job) and self.plan.job.unblind:
             folder.write_state(folder.state / _UNBLINDED, b"")
         folder.set_aside(name for name in folder.owned() if name == "summary.json")
         folder.set_aside(name for name in folder.owned() if not name.startswith(("skims/", "models/")))

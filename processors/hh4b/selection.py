@@ -12,7 +12,7 @@ from ...core.random import uniform
 from ...models.model import Model
 from ...models.pairing import PairingModel
 from ..columns import branch, identity_keys, values
-from ..reweighting.layout import IN_A_REGION
+from ..regions import IN_A_REGION
 from ..selection import Selected, Survivors
 from .jets import Jets, choose_jets, jet_branches, smallest_x_wt
 from .pairing import PAIRINGS, Candidates, Pairings

@@ -15,13 +15,14 @@ from ...core.errors import JobError
 from ...core.histograms import MAX_CELLS, Histograms
 from ...core.names import safe_name
 from ...models.ensemble import RatioEnsemble
-from ..binned import LEFT_OUT, Grid, Variable, axis_of, bin_index, index_axis, name_axis
+from ..binned import Grid, Variable, axis_of, bin_index, index_axis, name_axis
 from ..columns import identity_keys
 from ..histograms import Part
+from ..regions import membership, overlaps
 from ..selection import Survivors, finite, flag
 from .layout import Category, Layout, Region, Regions
 from .samples import TrainingSample, feature_matrix, held_out
-from .weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, of_members
+from .weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, TARGET_WEIGHT, of_members
 
 RELATIVE_WEIGHT = Variable("relative_weight", "weight / training yield ratio", edges=np.geomspace(1e-3, 1e5, 801))
 
@@ -49,9 +50,9 @@ class SearchFill:
         if not survivors.nominal:
             return chunk.signal_region(bootstrap=False)
         histograms = chunk.signal_region(bootstrap=not self.signal) | chunk.yields()
-        if not self.signal:
-            histograms |= chunk.closures() | chunk.normalisations() | chunk.diagnostics()
-        return histograms
+        if self.signal:
+            return histograms | chunk.in_training()
+        return histograms | chunk.closures() | chunk.normalisations() | chunk.diagnostics()
 
 
 def declared_parts(regions: Regions, *, blind: bool, signal: bool) -> list[Part]:
@@ -215,14 +216,11 @@ class _Chunk:
 
     def yields(self) -> Histograms:
         places = self.regions.places
-        cells = np.stack([np.where(self.flag(name), k, LEFT_OUT) for k, name in enumerate(places)], axis=1)
-        histograms = self._samples("yields", Grid((name_axis("region", places),), cells), None)
+        in_places = np.stack([self.flag(name) for name in places], axis=1)
+        histograms = self._samples("yields", membership(places, in_places), None)
         if len(categories := self.regions.categories) > 1:
             inside = np.stack([self.flag(category.column) for category in categories], axis=1)
-            both = (inside[:, :, None] & inside[:, None, :]).reshape(len(inside), len(categories) ** 2)
-            names = tuple(category.name for category in categories)
-            cells = np.where(both, np.arange(both.shape[1]), LEFT_OUT)
-            pairs = Grid((name_axis("first", names), name_axis("second", names)), cells)
+            pairs = overlaps(tuple(category.name for category in categories), inside)
             histograms["overlap"] = pairs.where(self.inside("signal") & self.source).fill(np.ones(len(inside)))
         return histograms
 
@@ -241,6 +239,20 @@ class _Chunk:
                 histograms[f"{folder}/members"] = weighted.fill_members(grid)
                 if weighted is self.weighted:
                     histograms[f"{folder}/median"] = weighted.fill(grid, weighted.quartiles[1])
+        return histograms
+
+    def in_training(self) -> Histograms:
+        """A signal's events in the training region, under each member's weight over the mean weight."""
+        inside = self.flag(self.regions.training) & self.has_features
+        histograms: Histograms = {}
+        for sample, mask, column in (
+            ("source", self.source, BACKGROUND_WEIGHT),
+            ("target", self.target, TARGET_WEIGHT),
+        ):
+            rows = np.flatnonzero(inside & mask)
+            total = Grid((index_axis("total", 1),), np.zeros((len(rows), 1), np.int64))
+            weight, members = self.weight[rows] / self.columns[column][rows], self.columns[of_members(column)][rows]
+            histograms[f"in_training/{sample}_members"] = total.fill_members(weight, members)
         return histograms
 
     def diagnostics(self) -> Histograms:

@@ -17,9 +17,6 @@ Region = Literal["signal", "validation", "training", "held_out"]
 
 _FEATURE_BINS = 30
 
-IN_A_REGION = "in a region"
-"""The cut at which a blind job's hidden events leave the cutflow, together with the events outside all regions."""
-
 
 @dataclass(frozen=True)
 class Category:

@@ -12,8 +12,9 @@ from ...core.errors import InputError, JobError
 from ...core.random import uniform
 from ..columns import identity_keys, values
 from ..corrections.correction import Variation
-from ..selection import Cutflow, Selected, Survivors, finite, flag
-from .layout import IN_A_REGION, Layout, Regions
+from ..regions import IN_A_REGION, ending_in_regions
+from ..selection import Selected, Survivors, finite, flag
+from .layout import Layout, Regions
 
 
 def held_out(keys: Array, share: float) -> Array:
@@ -57,7 +58,7 @@ class KeepRegions:
         else:
             keep &= np.any([flag(columns, name) for name in self._places], axis=0)
             keep &= flag(columns, self.source) | flag(columns, self.target)
-            cutflow = _ending_in_regions(result.cutflow, result.entries[keep])
+            cutflow = ending_in_regions(result.cutflow, result.entries[keep])
         return Selected(result.entries[keep], {name: array[keep] for name, array in columns.items()}, cutflow)
 
     def _require_disjoint(self, columns: Columns) -> None:
@@ -75,19 +76,6 @@ def _without(cutflow: Mapping[str, int], rows: Sequence[str], hidden: Array) -> 
     if not len(hidden):
         return cutflow
     return {name: count - len(hidden) if name in rows else count for name, count in cutflow.items()}
-
-
-def _ending_in_regions(cutflow: Mapping[str, int], kept: Array) -> Mapping[str, int]:
-    """One row for the last cut and the regions: if that cut kept only the regions, two would count the hidden
-    events."""
-    earlier, name = list(cutflow)[:-1], ", ".join([*list(cutflow)[-1:], IN_A_REGION])
-    if not isinstance(cutflow, Cutflow):
-        return {row: cutflow[row] for row in earlier} | {name: len(kept)}
-    result = Cutflow(kept)
-    for row in earlier:
-        result.keep(row, cutflow.left[row])
-    result.keep(name, kept)
-    return result
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from ..selection import Survivors, flag
 from .samples import feature_matrix
 
 BACKGROUND_WEIGHT, ALTERNATIVE_WEIGHT = "background_weight", "alternative_weight"
+TARGET_WEIGHT = "weight_as_source"
+"""Of a signal's target events in the training region: the weight that they would get as source events."""
 
 
 def of_members(column: str) -> str:
@@ -46,7 +48,7 @@ class EnsembleWeights:
         known = wanted & flag(columns, self.has_features)
         members = np.zeros((len(wanted), ensemble.members), np.float32)
         members[known] = ensemble.weights(feature_matrix(self.features, columns, known)[known])
-        members[wanted & ~known] = np.array(model.card.normalisation["yield_ratios"])
+        members[wanted & ~known] = ensemble.yield_ratios
         mean = np.zeros(len(wanted))
         mean[wanted] = members[wanted].mean(axis=1, dtype=np.float64)
         return {self.column: mean, of_members(self.column): members}

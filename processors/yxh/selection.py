@@ -12,7 +12,7 @@ from ...core.compiled import kernel
 from ...core.errors import InputError
 from ...core.settings import for_year
 from ..columns import offsets, values
-from ..reweighting.layout import IN_A_REGION
+from ..regions import IN_A_REGION
 from ..selection import Cutflow, Selected
 from .constituents import ConstituentBranches
 from .settings import Cuts

@@ -9,8 +9,9 @@ from demitasse.models.ensemble import RatioEnsemble
 from demitasse.models.model import BUNDLED
 from demitasse.processors.binned import Variable
 from demitasse.processors.inference import with_outputs
+from demitasse.processors.regions import IN_A_REGION
 from demitasse.processors.reweighting.fill import SearchFill
-from demitasse.processors.reweighting.layout import IN_A_REGION, Category, Layout, Regions
+from demitasse.processors.reweighting.layout import Category, Layout, Regions
 from demitasse.processors.reweighting.samples import KeepRegions, TrainingSample
 from demitasse.processors.reweighting.weights import BACKGROUND_WEIGHT, EnsembleWeights
 from demitasse.processors.selection import Selected, Survivors, selected

@@ -14,7 +14,8 @@ from ....fits.prediction import Prediction
 from ....fits.templates import Scheme, Template, build_templates
 from ....models.model import Model
 from ....processors.reweighting.layout import EVERYTHING, Layout, Region
-from ..settings import SearchJob, Year, of_year
+from ...binned_fit.settings import Year, of_year
+from ..settings import SearchJob
 from .year import YearOfData
 
 Edges = Sequence[float] | Array
@@ -70,8 +71,9 @@ class Background:
             cuts = positions(fine, edges, part.name)
             return Bins(slices, cuts, fine[cuts])
         prediction = self.by_year[year].prediction(category, region)
-        values, variances = (cells[slices].sum(axis=0) for cells in (prediction.nominal, prediction.stat_variance))
-        cuts, notes = choose_bins(fine, values, variances, self.job.binning)
+        cuts, notes = choose_bins(
+            fine, prediction.summed(lambda cells: cells[..., slices, :].sum(axis=-2)), self.job.binning
+        )
         return Bins(slices, cuts, fine[cuts], notes)
 
     def templates(

@@ -10,15 +10,16 @@ from ....core.errors import FitError
 from ....fits.model import BinnedModel, Channel, Sample
 from ....fits.templates import Scheme, Template
 from ....processors.reweighting.layout import EVERYTHING
-from ..settings import Year, of_year
+from ...binned_fit.samples import simulated_sample, usable
+from ...binned_fit.settings import Year, of_year
 from .background import Background, Bins, Slice
-from .samples import simulated_sample, usable
+from .contamination import response_to_signal
 
-REWEIGHTED, SIGNAL, LEAKED = "reweighted", "signal", "signal_in_background"
+REWEIGHTED, SIGNAL, LEAKED, TRAINED_ON = "reweighted", "signal", "signal_in_background", "signal_in_training"
 
 
-def channel_name(background: Background, part: Slice, year: Year) -> str:
-    region = background.layout.regions.signal
+def channel_name(background: Background, part: Slice, year: Year, region: str | None = None) -> str:
+    region = region or background.layout.regions.signal
     return of_year(region if part.name == EVERYTHING.name else f"{region}_{part.name.replace('.', 'p')}", year)
 
 
@@ -63,6 +64,7 @@ class _ChannelBuilder:
         self.folder = layout.folder(layout.category(part.category), layout.regions.signal)
         self.free_norm = f"normalisation_{self.name}" if self.job.background.floating else None
         self.renormalised = float(background.by_year[year].normalisation.factors.mean())
+        self.data = background.by_year[year]
         self.notes: list[str] = []
 
     def channel(self, template: Template, signals: Sequence[str]) -> Channel:
@@ -80,7 +82,14 @@ class _ChannelBuilder:
             # The data's source sample holds signal too, so the reweighted background does.
             leaked = self._simulation(dataset, "predicted", LEAKED + own).scaled(self.renormalised)
             samples.append(self._usable(replace(signal, signal=True)))
-            samples.append(self._usable(replace(leaked, signal=True, subtracted=True, free_norm=self.free_norm)))
+            samples.append(self._usable(replace(leaked, signal=True, subtracted=True)))
+            # And so do the samples that the ensemble was trained on.
+            learned = Sample(
+                TRAINED_ON + own,
+                response_to_signal(self.data, self.filled[dataset], template.prediction),
+                norms=signal.norms,
+            )
+            samples.append(replace(learned.floored()[0], signal=True, subtracted=True))
         return Channel(self.name, template.edges, tuple(samples), template.observed)
 
     def _reweighted(self, template: Template, simulated: Sequence[str]) -> Sample:
@@ -98,7 +107,10 @@ class _ChannelBuilder:
         return self._usable(Sample(REWEIGHTED, template.nominal, template.variance, shapes, free_norm=self.free_norm))
 
     def _simulation(self, dataset: str, kind: str, name: str) -> Sample:
-        return simulated_sample(self.job, dataset, self.filled[dataset], f"{self.folder}/{kind}", self._rebin, name)
+        sample, notes = simulated_sample(self.job, dataset, self.filled[dataset], f"{self.folder}/{kind}", self._rebin)
+        what = dataset if kind == "target" else f"{dataset} in the source sample"
+        self.notes += [f"Variations of {what} were {note}" for note in notes]
+        return replace(sample, name=name)
 
     def _rebin(self, cells: Array) -> Array:
         return self.bins(np.atleast_2d(cells))

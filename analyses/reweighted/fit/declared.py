@@ -11,7 +11,7 @@ from ....fits.closure import Comparison, closure
 from ....fits.prediction import Prediction
 from ....processors.binned import Variable
 from ....processors.histograms import Histogram
-from ..settings import Year
+from ...binned_fit.settings import Year
 from .background import Background
 from .year import YearOfData
 

@@ -5,15 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 import hist
-import numpy as np
 
-from ....core.arrays import Array
-from ....core.histograms import Histograms
 from ....core.names import safe_name
 from ....fits.closure import Comparison
-from ....fits.model import BinnedModel
 from ....jobs.analysis import Outputs
-from ..settings import of_year
+from ...binned_fit.outputs import histogram_of, model_histograms
+from ...binned_fit.settings import of_year
 from .results import PointResult, SearchResult
 from .validation import ClosureTest
 from .year import YearOfData
@@ -35,6 +32,8 @@ def _summary(result: SearchResult) -> dict[str, Any]:
         "blind": not background.job.unblind,
         "limit_unit": result.unit,
         "limits": {point.name: _point(point) for point in result.points},
+        "global_significance": result.global_significance,
+        "closure_in_fitted_bins": {fit.channels[0].name: fit.goodness_of_fit for fit in result.fit_closures},
         "workspace_signal": leading.name if leading else None,
         "yields": {year or "all": region_yields(data) for year, data in background.by_year.items()},
         "templates": {
@@ -86,6 +85,7 @@ def _point(point: PointResult) -> dict[str, Any]:
         "channels": [*point.templates],
         "expected_by_bootstrap_scheme": dict(point.limits_by_scheme),
         "contamination": {c.region: {"signal": c.signal, "data": c.data} for c in point.contamination},
+        "spurious_signal": {"events": point.spurious.value, "error": point.spurious.error} if point.spurious else None,
         "notes": [*point.model.notes] if point.model else [],
     }
 
@@ -105,29 +105,13 @@ def _closure(test: ClosureTest) -> dict[str, Any]:
     }
 
 
-def _histogram(edges: Array, values: Array, variances: Array | None, label: str = "") -> hist.Hist:
-    histogram = hist.Hist(hist.axis.Variable(edges, name="x", label=label), storage=hist.storage.Weight())
-    histogram[...] = np.stack([values, np.zeros_like(values) if variances is None else variances], axis=-1)
-    return histogram
-
-
 def _histograms(result: SearchResult) -> Iterator[tuple[str, hist.Hist]]:
     if result.model:
-        yield from _model_histograms(result.model).items()
+        yield from model_histograms(result.model).items()
     for test in result.closures:
         found, title = test.result, test.variable.title
         names = (of_year(test.region, test.year), test.category, test.variable.column)
         folder = "/".join(["closure", *map(safe_name, names)])
-        yield f"{folder}/data", _histogram(found.edges, found.observed, found.observed, title)
+        yield f"{folder}/data", histogram_of(found.edges, found.observed, found.observed, title)
         for name, comparison in (("constant_weight", found.before), ("ensemble", found.after)):
-            yield f"{folder}/{name}", _histogram(found.edges, comparison.expected, comparison.error**2, title)
-
-
-def _model_histograms(model: BinnedModel) -> Histograms:
-    return {
-        f"{safe_name(channel.name)}/{safe_name(sample.name)}": _histogram(
-            channel.edges, sample.yields, sample.variances
-        )
-        for channel in model.channels
-        for sample in channel.samples
-    }
+            yield f"{folder}/{name}", histogram_of(found.edges, comparison.expected, comparison.error**2, title)

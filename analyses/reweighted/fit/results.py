@@ -17,30 +17,17 @@ from ....fits.templates import Scheme, Template
 from ..settings import SearchJob
 from .background import Background, Slice
 from .channels import build_model
+from .contamination import Contamination
 from .declared import DeclaredClosure
+from .sideband_fits import closure_in_fitted_bins, spurious_signal
 from .validation import ClosureTest, WeightHealth, closure_tests, weight_health
 from .year import counts
 
 if TYPE_CHECKING:
-    from ....fits.inference import BackgroundFit, Inference
+    from ....fits.inference import Estimate, Inference, ModelFit
 
 SlicesOf = Callable[[Mapping[str, float] | None], Sequence[Slice]]
 """Takes a signal point's masses, or None for the background alone."""
-
-
-@dataclass(frozen=True)
-class Contamination:
-    """The target sample of a training region, over all years."""
-
-    region: str
-    signal: float
-    """Events of a signal at the expected limit."""
-    data: float
-
-    @property
-    def negligible(self) -> bool:
-        """Whether the signal is within the statistical error of the yield, which the bootstrap covers."""
-        return self.signal < math.sqrt(self.data)
 
 
 @dataclass(frozen=True)
@@ -63,6 +50,8 @@ class PointResult:
     contamination: Sequence[Contamination] = ()
     efficiency: tuple[float, float] | None = None
     """The share of the signal in the signal region's target sample, and its error. None without a sum of weights."""
+    spurious: "Estimate | None" = None
+    """The events of the signal's shape that a fit finds in the validation region."""
 
 
 @dataclass(frozen=True)
@@ -78,17 +67,26 @@ class SearchResult:
     """That of the leading point, or the background alone."""
     templates: Mapping[str, Template] = field(default_factory=dict)
     slices: Sequence[Slice] = ()
-    fit: "BackgroundFit | None" = None
+    fit: "ModelFit | None" = None
     """Of the background alone, in `slices` and in every year."""
     failure: str | None = None
     """Why there is a `model` but no `fit`."""
     declared: Sequence[DeclaredClosure] = ()
+    fit_closures: Sequence["ModelFit"] = ()
+    """Of the validation region, in the bins of each slice that is fitted."""
+    global_significance: float | None = None
+    """Of the most significant point, allowing for all points. None while blind."""
     further: Any = None
     """What the search's `further_fit` gave."""
 
     @property
     def unit(self) -> str:
         return "pb" if self.in_pb else "times the sample"
+
+    @property
+    def most_significant(self) -> PointResult | None:
+        tested = [point for point in self.points if point.inference.significance is not None]
+        return max(tested, key=lambda point: point.inference.significance or 0.0, default=None)
 
     @property
     def leading(self) -> PointResult | None:
@@ -101,9 +99,15 @@ def fit_search(background: Background, slices_of: SlicesOf) -> SearchResult:
     job = background.job
     signals = _signal_points(job)
     in_pb = all(job.datasets[name].cross_section_pb for names in signals.values() for name in names)
-    points = [_fit_point(background, name, names, slices_of, in_pb) for name, names in signals.items()]
+    job.require_plotted_among(signals)
+    points = [_modelled(background, name, names, slices_of, in_pb) for name, names in signals.items()]
+    unit = _common_unit(points)
+    points = [_fitted(background, point, unit, in_pb) for point in points]
     health = [weight_health(background, year) for year in background.years]
     result = SearchResult(background, closure_tests(background), health, points, in_pb)
+    result = replace(
+        result, global_significance=_global_significance(result), fit_closures=_fit_closures(result, slices_of)
+    )
     leading = result.leading
     if points and not leading:
         raise FitError(f"No signal point can be fitted. {points[0].name}: {' '.join(points[0].inference.failures)}")
@@ -115,6 +119,19 @@ def fit_search(background: Background, slices_of: SlicesOf) -> SearchResult:
         return replace(result, fit=inference.fit_background(alone, seed=job.seed))
     except FitError as error:
         return replace(result, failure=str(error))
+
+
+def _global_significance(result: SearchResult) -> float | None:
+    best = result.most_significant
+    if best is None:
+        return None
+    tried = [point.model for point in result.points if point.model and point.inference.significance is not None]
+    return inference.global_significance(tried, best.inference.significance or 0.0, seed=result.background.job.seed)
+
+
+def _fit_closures(result: SearchResult, slices_of: SlicesOf) -> list["ModelFit"]:
+    fitted = dict.fromkeys(part for point in result.points for part in point.slices) or slices_of(None)
+    return [fit for part in fitted if (fit := closure_in_fitted_bins(result.background, part))]
 
 
 def _signal_points(job: SearchJob) -> dict[str, list[str]]:
@@ -138,29 +155,43 @@ def _signal_points(job: SearchJob) -> dict[str, list[str]]:
     return {names[0] if len(names) == 1 else safe_name(title(names)): names for names in groups.values()}
 
 
-def _fit_point(background: Background, name: str, datasets: list[str], slices_of: SlicesOf, in_pb: bool) -> PointResult:
+def _modelled(background: Background, name: str, datasets: list[str], slices_of: SlicesOf, in_pb: bool) -> PointResult:
+    """A point with its model, in which a strength of 1 is the sample as the job scales it."""
     job = background.job
     parameters = job.datasets[datasets[0]].point
-    slices = slices_of(parameters)
+    point = PointResult(name, parameters, datasets, slices_of(parameters), inference.Inference())
     try:
-        model, templates = build_model(background, slices, datasets)
-        factor = _convenient_factor(model)
+        model, templates = build_model(background, point.slices, datasets)
+        if max(channel.signal.max() for channel in model.channels) <= 0:
+            raise FitError("The signal has no events in the fitted bins, beyond what it adds to the source sample.")
     except FitError as error:
-        return PointResult(name, parameters, datasets, slices, inference.Inference(failures=(f"No limit. {error}",)))
-    scale = factor * (_cross_section(job, datasets) if in_pb else 1)
-    meaning = f"a cross section x branching fraction of {scale:g} pb" if in_pb else f"{scale:g} times the sample"
-    notes = (f"Signal {name}: a signal strength of 1 is {meaning}.", *model.notes)
-    model = replace(model.with_signal_scaled(factor), notes=notes)
+        return replace(point, inference=inference.Inference(failures=(f"No limit. {error}",)))
+    return replace(point, model=model, templates=templates, scale=_cross_section(job, datasets) if in_pb else 1.0)
+
+
+def _common_unit(points: Sequence[PointResult]) -> float:
+    """The power of ten that puts the strongest limit near 1. cabinetry looks for a limit from 0.1 upwards."""
+    errors = [point.scale * point.model.sensitivity for point in points if point.model]
+    return 10.0 ** math.floor(math.log10(min(errors) / 0.5)) if errors else 1.0
+
+
+def _fitted(background: Background, point: PointResult, unit: float, in_pb: bool) -> PointResult:
+    if point.model is None:
+        return point
+    job, factor = background.job, unit / point.scale
+    meaning = f"a cross section x branching fraction of {unit:g} pb" if in_pb else f"{unit:g} times the sample"
+    notes = (f"Signal {point.name}: a signal strength of 1 is {meaning}.", *point.model.notes)
+    model = replace(point.model.with_signal_scaled(factor), notes=notes)
     found = inference.infer(model, settings=job.limits, seed=job.seed)
-    result = PointResult(
-        name, parameters, datasets, slices, found, model, templates, scale, efficiency=_efficiency(background, datasets)
-    )
+    model = replace(model, largest_strength=found.largest_strength)
+    point = replace(point, inference=found, model=model, scale=unit, efficiency=_efficiency(background, point.datasets))
     if found.limit is None:
-        return result
+        return point
     return replace(
-        result,
-        limits_by_scheme=_limits_by_scheme(background, result, factor),
-        contamination=_contamination(background, datasets, factor * found.limit.median),
+        point,
+        limits_by_scheme=_limits_by_scheme(background, point, factor),
+        contamination=_contamination(background, point.datasets, factor * found.limit.median),
+        spurious=spurious_signal(background, point.slices, point.datasets),
     )
 
 
@@ -179,21 +210,12 @@ def _cross_section(job: SearchJob, datasets: Sequence[str]) -> float:
     return sum(entry.cross_section_pb or 0 for entry in entries if entry.year == entries[0].year)
 
 
-def _convenient_factor(model: BinnedModel) -> float:
-    """A power of ten that brings the limit into the range that pyhf and Combine scan; 1 if it already is there."""
-    signal = np.concatenate([channel.signal for channel in model.channels])
-    if signal.max() <= 0:
-        raise FitError("The signal has no events in the fitted bins, beyond what it adds to the source sample.")
-    rough_limit = max(2 * model.sensitivity, 3 / signal[signal > 0].sum())
-    return 1.0 if 0.01 < rough_limit < 2 else 10.0 ** math.ceil(math.log10(rough_limit))
-
-
 def _limits_by_scheme(background: Background, point: PointResult, factor: float) -> dict[Scheme, float]:
     job, limits = background.job, {}
     schemes: tuple[Scheme, ...] = ("covariance", "envelope")
     for scheme in schemes:
-        limit = point.inference.limit
-        if limit is None or limit.method != "asymptotic" or scheme != job.background.bootstrap:
+        limit = point.inference.asymptotic_limit
+        if limit is None or scheme != job.background.bootstrap:
             try:
                 model = build_model(background, point.slices, point.datasets, scheme=scheme)[0]
                 level = job.limits.confidence_level

@@ -13,7 +13,7 @@ from ....fits.templates import Dominance, dominance
 from ....processors.binned import Variable
 from ....processors.reweighting.fill import RELATIVE_WEIGHT
 from ....processors.reweighting.layout import Category, Region
-from ..settings import Year
+from ...binned_fit.settings import Year
 from .background import Background, Slice
 from .year import YearOfData
 
@@ -35,6 +35,7 @@ class WeightHealth:
     year: Year
     events: float
     effective_events: float
+    """Of the reweighted data less the simulated backgrounds."""
     largest: float
     """The largest weight over the training's yield ratio, rounded up by at most 2.3 %."""
     capped: float
@@ -74,7 +75,7 @@ def _row(features: Prediction, row: int, bins: int) -> Prediction:
 
 def weight_health(background: Background, year: Year) -> WeightHealth:
     data = background.by_year[year]
-    weights, reweighted, outside = map(data.total, ("weights", "reweighted", "outside_training_range"))
+    weights, reweighted, outside = data.total("weights"), data.net("reweighted"), data.total("outside_training_range")
     members = [
         background.bins(year, Slice(category.name))(data.prediction(category).members)
         for category in background.layout.regions.categories

@@ -17,8 +17,9 @@ from ....fits.prediction import Envelope, Prediction, Retrained
 from ....models.ensemble import RatioEnsemble
 from ....models.model import Model
 from ....processors.reweighting.layout import Category, Layout, Region
+from ...binned_fit.settings import Year, of_year
 from ..events import ALTERNATIVE, NOMINAL
-from ..settings import SearchJob, Year, of_year
+from ..settings import SearchJob
 
 
 def counts(filled: Filled, name: str, axis: str | None = None) -> Counts:
@@ -123,6 +124,7 @@ class YearOfData:
             simulated=reduce(add, (counts(filled, target, axis) for filled in self.simulated), source.scaled(0)),
             observed=self.total(target, axis).values if target in self.data[0].histograms else None,
             normalisation_error=normalisation.constant[1] if normalisation.anew else 0.0,
+            of_data=self.total(f"{folder}/predicted", axis),
         )
 
     def prediction(self, category: Category, region: Region = "signal") -> Prediction:

@@ -9,30 +9,34 @@ import numpy as np
 from ....core.arrays import Array
 from ....core.names import safe_name
 from ....fits.closure import Comparison
+from ....fits.inference import Estimate
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
+from ....jobs.report.style import VERMILION
+from ....jobs.report.text import literal
 from ....processors.reweighting.layout import EVERYTHING
-from ..fit.channels import channel_name
-from ..fit.declared import DeclaredClosure
-from ..fit.outputs import region_yields
-from ..fit.results import PointResult, SearchResult
-from ..fit.validation import ClosureTest
-from ..settings import Year, of_year
-from .checks import background_checks, two_sample_test
-from .fit_results import draw_fit, draw_pulls, fit_check, fit_table
-from .limits import (
+from ...binned_fit.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
+from ...binned_fit.report.limits import (
     LimitPoint,
-    draw_impacts,
     draw_limit_plane,
     draw_limits,
     impact_table,
     limit_checks,
     limit_table,
 )
+from ...binned_fit.report.signals import doubt_from, limit_sentence, plotted, signal_plots
+from ...binned_fit.report.stacks import Look
+from ...binned_fit.report.variations import draw_efficiencies, variation_section
+from ...binned_fit.settings import Year, of_year
+from ..fit.channels import REWEIGHTED, channel_name
+from ..fit.declared import DeclaredClosure
+from ..fit.outputs import region_yields
+from ..fit.results import SearchResult
+from ..fit.validation import ClosureTest
+from .checks import background_checks, two_sample_test
 from .plots import draw_closure, draw_declared, draw_planes, draw_uncertainties
-from .variations import draw_efficiencies, variation_section
 
 PickClosures = Callable[[Sequence[ClosureTest]], Sequence[ClosureTest]]
-_MOST_ANSWERS = 6
+_MOST_ANSWERS, _MOST_OVERLAID = 6, 3
 _AXES = {"mass": "Signal mass [GeV]", "m_x": "$m_X$ [GeV]", "m_y": "$m_Y$ [GeV]"}
 
 
@@ -52,13 +56,15 @@ def search_findings(result: SearchResult, drawn: PickClosures = list) -> Finding
         *_variations(result),
         *_efficiencies(result),
     ]
-    return Findings(_answer(result), checks, sections)
+    return Findings(_answer(result, points), checks, sections)
 
 
-def _answer(result: SearchResult) -> list[str]:
-    sentences = [_limit_sentence(result, point) for point in result.points[:_MOST_ANSWERS]]
+def _answer(result: SearchResult, points: Sequence[LimitPoint]) -> list[str]:
+    quantity = "cross section x branching fraction" if result.in_pb else "the signal"
+    sentences = [limit_sentence(point, quantity, result.unit) for point in points[:_MOST_ANSWERS]]
     if (more := len(result.points) - _MOST_ANSWERS) > 0:
         sentences.append(f"The report lists {more} more signal points.")
+    sentences += _significance_sentence(result)
     if not result.points:
         sentences.append("The job has no signal, so it sets no limit.")
     regions = result.background.layout.regions
@@ -68,26 +74,41 @@ def _answer(result: SearchResult) -> list[str]:
     return [*sentences, f"{predicted:.1f} {regions.samples[1]} events are predicted in {regions.signal}, {seen}."]
 
 
-def _limit_sentence(result: SearchResult, point: PointResult) -> str:
-    if point.inference.limit is None:
-        return f"{point.name}: {' '.join(point.inference.failures[:1])}"
-    limit, significance = point.inference.limit.scaled(point.scale), point.inference.significance
-    what = "cross section x branching fraction" if result.in_pb else "the signal"
+def _significance_sentence(result: SearchResult) -> list[str]:
+    if (best := result.most_significant) is None or not best.inference.significance:
+        return []
     sentence = (
-        f"{point.name}: the expected {100 * limit.confidence_level:g} % CL limit on {what} is {limit.median:.3g} "
-        f"{result.unit} (68 % band {limit.expected[1]:.3g} to {_bound(limit.expected[3])})"
+        f"The largest excess is for {best.name}: {best.inference.significance:.1f} sigma locally, and "
+        f"{result.global_significance:.1f} sigma over all signal points."
     )
-    if limit.observed is not None:
-        sentence += f", and the observed one {_bound(limit.observed)}"
-    sentence += "." if significance is None else f"; the local significance is {significance:.1f} sigma."
-    if limit.method == "toys":
-        return f"{sentence} The limits are from toys."
-    few = " With under five background events, these asymptotic limits may be too strong: set `limits: {method: auto}`."
-    return sentence + few * point.inference.few_events
+    return [sentence + doubt_from(background_checks(result))]
 
 
-def _bound(value: float) -> str:
-    return f"{value:.3g}" if math.isfinite(value) else "unbounded"
+def _looks(result: SearchResult) -> dict[str, Look]:
+    """What a signal has added to the reweighted background is drawn as taken out of it."""
+    job, looks = result.background.job, {}
+    has_simulation = any(dataset.kind == "simulation" for dataset in job.datasets.values())
+    reweighted = Look("Reweighted data" if has_simulation else "Background")
+    for model in filter(None, (result.model, *(point.model for point in result.points))):
+        for sample in (sample for channel in model.channels for sample in channel.samples):
+            if sample.subtracted or sample.name == REWEIGHTED:
+                looks[sample.name] = reweighted
+            else:
+                looks[sample.name] = (
+                    Look("Signal", VERMILION) if sample.signal else Look(literal(job.process_of(sample.name)))
+                )
+    return looks
+
+
+def _xlabels(result: SearchResult) -> dict[str, str]:
+    """By channel."""
+    background, layout = result.background, result.background.layout
+    return {
+        channel_name(background, part, year, region): layout.observable_of(layout.category(part.category)).title
+        for part in {*result.slices, *(part for point in result.points for part in point.slices)}
+        for year in background.years
+        for region in (layout.regions.signal, layout.regions.validation)
+    }
 
 
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
@@ -104,10 +125,10 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
     elif len(names) == 2:
         draw = partial(draw_limit_plane, placed, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
         plots.append(Plot("limits", "Upper limits in the plane of the two masses.", draw))
-    draw = partial(draw_impacts, leading.inference, scale=leading.scale, unit=unit)
-    plots.append(Plot("impacts", f"The nuisance parameters that move the fitted signal of {leading.name} most.", draw))
+    for point in plotted(points, result.background.job.limits.plotted):
+        plots += signal_plots(point, unit=unit, xlabels=_xlabels(result), looks=_looks(result))
     text = [
-        "Signal also enters the source sample. The fit subtracts what that adds to the reweighted background.",
+        "Signal also enters the source sample and the training. The fit subtracts what that adds to the background.",
         f"workspace.json and datacard.txt are those of {leading.name}, and fit_inputs/ has a folder for each signal.",
         *dict.fromkeys(note for point in result.points if point.model for note in point.model.notes[1:]),
     ]
@@ -116,6 +137,7 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
     tables = [
         limit_table(points, mass_labels=[f"{name} [GeV]" for name in names], unit=unit),
         impact_table(leading.inference, scale=leading.scale, unit=unit),
+        _test_table(result),
         Table(
             "Signal at its expected limit in the target samples that the ensembles were trained on.",
             ["Signal", "Region", "Signal events", "Data events", "Share"],
@@ -129,6 +151,18 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
     return [Section("Limits", text, tables, plots, order=20)]
 
 
+def _test_table(result: SearchResult) -> Table:
+    def cell(estimate: Estimate | None) -> str:
+        return f"{estimate.value:.3g} ± {estimate.error:.2g}" if estimate else "none"
+
+    caption = (
+        "The share of a signal at its expected limit that fits to toys find on average, and the events of the signal's "
+        f"shape that a fit finds in {result.background.layout.regions.validation}."
+    )
+    rows = [[point.name, cell(point.inference.recovered), cell(point.spurious)] for point in result.points]
+    return Table(caption, ["Signal", "Fitted / injected", "Spurious events"], rows)
+
+
 def _variations(result: SearchResult) -> list[Section]:
     if result.model is None:
         return []
@@ -138,14 +172,7 @@ def _variations(result: SearchResult) -> list[Section]:
         *(n for y in background.years for n in background.job.names("simulation", y)),
     ]
     filled = dict.fromkeys(names.get(each, each) for name in datasets for each in background.filled[name].systematics)
-    xlabels = {
-        channel_name(background, part, year): background.layout.observable_of(
-            background.layout.category(part.category)
-        ).title
-        for part in result.slices
-        for year in background.years
-    }
-    return [variation_section(result.model, filled, xlabels)]
+    return [variation_section(result.model, filled, _xlabels(result))]
 
 
 def _efficiencies(result: SearchResult) -> list[Section]:
@@ -168,24 +195,20 @@ def _efficiencies(result: SearchResult) -> list[Section]:
     ]
 
 
-def _observable_title(result: SearchResult) -> str:
-    layout = result.background.layout
-    return layout.observable_of(layout.category(result.slices[0].category)).title
-
-
 def _signal_region(result: SearchResult) -> list[Section]:
     if (fit := result.fit) is None:
         return []
     alike = [point for point in result.points if point.slices == result.slices and point.inference.limit]
+    every = max(1, math.ceil(len(alike) / _MOST_OVERLAID))
     signals = {
         point.name: {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
-        for point in alike[:: -(-len(alike) // 3) or 1]
+        for point in alike[::every]
         if point.model and (limit := point.inference.limit)
     }
-    draw = partial(draw_fit, fit, xlabel=_observable_title(result), signals=signals)
-    caption = "The background, with all its uncertainties." + " Signals are drawn at their expected limits." * bool(
-        alike
-    )
+    draw = partial(draw_fit, fit, xlabel=_xlabels(result), signals=signals, looks=_looks(result))
+    caption = "The background, with all its uncertainties."
+    if signals:
+        caption += " Signals are drawn at their expected limits."
     plots = [Plot("signal_region", caption, draw)]
     if not result.background.job.unblind:
         return [Section("Signal region", ["The job is blind: the fit inputs hold Asimov data."], plots=plots, order=30)]
@@ -279,14 +302,21 @@ def _closure(result: SearchResult, drawn: PickClosures) -> Section:
         for name, tests in groups.items()
         if drawn(tests)
     ]
+    for fit in result.fit_closures[:1]:
+        caption = (
+            "The validation region in the bins of the signal region, with the bootstrap and the source statistics."
+        )
+        plots.append(
+            Plot("closure_fitted_bins", caption, partial(draw_fit, fit, xlabel=_xlabels(result), looks=_looks(result)))
+        )
     text = (
         "The ensemble that makes these predictions was trained on none of these events. "
         "Each chi-square uses the statistics of both samples and the bootstrap covariance, and no systematic "
         "uncertainty. The slope of data / prediction, in standard deviations, is one part of it. p is that of the "
         "slope or of the rest, whichever is worse, allowing for the choice."
-        + " As the normalisation floats, only shapes are tested."
-        * settings.floating
     )
+    if settings.floating:
+        text += " As the normalisation floats, only shapes are tested."
     rows = [
         [name, _distribution(test), _figures(test.result.before), _figures(test.result.after)]
         for name, tests in groups.items()

@@ -1,8 +1,10 @@
 """The pass-or-fail checks of a reweighted search."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
+from ....fits.inference import Estimate
 from ....jobs.report.content import Check
 from ..fit.results import SearchResult
 from ..fit.validation import ClosureTest
@@ -13,12 +15,15 @@ _LARGEST_WEIGHT = 50
 _LEAST_EFFECTIVE_SHARE = 0.2
 _MOST_OUTSIDE = 0.05
 _MOST_CAPPED = 0.05
+_MOST_CONTAMINATION = 0.1
 
 
 def background_checks(result: SearchResult) -> list[Check]:
     regions = dict.fromkeys(test.region for test in result.closures)
     return [
         *(_closure(region, [test for test in result.closures if test.region == region]) for region in regions),
+        _closure_in_fitted_bins(result),
+        _spurious_signal(result),
         _two_samples(result),
         *_weights(result),
         _normalisation(result),
@@ -82,7 +87,8 @@ def _weights(result: SearchResult) -> list[Check]:
             "Extreme weights",
             largest <= _LARGEST_WEIGHT and effective >= _LEAST_EFFECTIVE_SHARE and capped <= _MOST_CAPPED,
             f"Over all regions the largest weight is {largest:.1f} times the training's yield ratio (up to "
-            f"{_LARGEST_WEIGHT} passes), the effective sample size is {100 * effective:.0f} % of the events "
+            f"{_LARGEST_WEIGHT} passes), the effective sample size after any subtraction is "
+            f"{100 * effective:.0f} % of the events "
             f"(at least {100 * _LEAST_EFFECTIVE_SHARE:.0f} %), and weights at the ensemble's cap give "
             f"{100 * capped:.1f} % of the training's yield (up to {100 * _MOST_CAPPED:.0f} %).",
         ),
@@ -122,12 +128,46 @@ def _contamination(result: SearchResult) -> Check:
     found = [(point, entry) for point in result.points for entry in point.contamination]
     if not found:
         return Check(name, None, "No signal has a limit.")
-    point, worst = max(found, key=lambda pair: pair[1].signal / pair[1].data ** 0.5)
+    point, worst = max(found, key=lambda pair: pair[1].signal / pair[1].data)
     return Check(
         name,
-        worst.negligible,
+        worst.signal < _MOST_CONTAMINATION * worst.data,
         f"At its expected limit, {point.name} is {100 * worst.signal / worst.data:.2g} % of the target sample in "
-        f"{worst.region}. Less than that sample's statistical error, {100 / worst.data**0.5:.2g} %, passes.",
+        f"{worst.region}. The fit corrects for that to first order, so under {100 * _MOST_CONTAMINATION:g} % passes.",
+    )
+
+
+def _closure_in_fitted_bins(result: SearchResult) -> Check:
+    name = "Closure in the fitted bins"
+    tested = [(fit.goodness_of_fit, fit.channels[0].name) for fit in result.fit_closures if fit.goodness_of_fit]
+    if not tested:
+        return Check(name, None, "The validation region has too few events for a fit in the signal region's bins.")
+    # The toys reach down to 0.0004.
+    (p, channel), least = min(tested), max(_LEAST_P / len(tested), 0.001)
+    return Check(
+        name,
+        p >= least,
+        f"A fit to {channel} in the signal region's bins has p = {p:.2g}, the least of {len(tested)}; "
+        f"{least:.2g} or more passes.",
+    )
+
+
+def _spurious_signal(result: SearchResult) -> Check:
+    name, region = "Spurious signal", result.background.layout.regions.validation
+    found = [(point.name, point.spurious) for point in result.points if point.spurious]
+    if not found:
+        return Check(name, None, f"No signal could be fitted in {region}.")
+
+    def sigmas(events: Estimate) -> float:
+        return abs(events.value) / (events.down if events.value > 0 else events.up)
+
+    signal, worst = max(found, key=lambda pair: sigmas(pair[1]))
+    most = max(3.0, NormalDist().inv_cdf(1 - _LEAST_P / (2 * len(found))))
+    return Check(
+        name,
+        sigmas(worst) <= most,
+        f"Fitted to {region}, the shape of {signal} gets {worst.value:+.3g} events, the worst of {len(found)} at "
+        f"{sigmas(worst):.1f} sigma; up to {most:.1f} passes. A real signal reaches {region} too.",
     )
 
 

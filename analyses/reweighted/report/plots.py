@@ -16,9 +16,9 @@ from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.style import BLUE, COLOURS, GREEN, GREY, VERMILION, colour_bar_axes, panels, ratio_panels
 from ....jobs.report.text import literal
 from ....processors.binned import Variable
+from ...binned_fit.settings import of_year
 from ..fit.declared import DeclaredClosure
 from ..fit.validation import ClosureTest
-from ..settings import of_year
 
 
 def _chi2(name: str, comparison: Comparison) -> str:
@@ -46,7 +46,6 @@ def draw_closure(tests: Sequence[ClosureTest], *, source: str, target: str) -> F
             Counts.of_events(found.observed),
             [Curve(_chi2("Before", before), before.expected, colour=VERMILION, dashed=True, in_ratio=True)],
             xlabel=test.variable.title,
-            ylabel=f"Events / {test.variable.unit or 'unit'}",
             title=literal(f"{source} to {target}, {place}"),
             data_label=literal(f"{target} data"),
             ratio_label="Ratio to after",
@@ -63,18 +62,15 @@ def draw_declared(closures: Sequence[DeclaredClosure], *, target: str) -> Figure
         prediction, test = closure.predictions[row], closure.tests[row]
         edges, observed = np.asarray(axis.edges, np.float64), prediction.observed
         variance = prediction.stat_variance + prediction.simulated.variances + (prediction.deviations**2).sum(axis=0)
-        unequal = not np.allclose(np.diff(edges), edges[1] - edges[0])
         draw_comparison(
             pair,
             edges,
             Curve(_chi2("Predicted", test) if test else "Predicted", prediction.expected, np.sqrt(variance)),
             None if observed is None else Counts.of_events(observed),
             xlabel=axis.title,
-            ylabel=f"Events / {axis.unit or 'unit'}" if unequal else "Events / bin",
             title=literal(of_year(closure.region, closure.year).replace("_", " "))
             + (", blind" if observed is None else ""),
             data_label=literal(f"{target} data"),
-            density=unequal,
         )
     return figure
 

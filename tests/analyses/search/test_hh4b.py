@@ -26,7 +26,7 @@ def test_the_closure_of_m_hh_rejects_a_constant_weight_and_accepts_the_ensemble(
 
 def test_the_model_has_every_uncertainty_and_subtracts_the_reweighted_signal(trained):
     (channel,) = trained.search.model.channels
-    background, signal, leaked = channel.samples
+    background, signal, leaked, learned = channel.samples
     assert {"bootstrap_1", "shape_low", "shape_high"} <= set(background.shapes)
     assert (background.errors > 0).all()
     filled = trained.run.histograms["x500"]
@@ -34,7 +34,7 @@ def test_the_model_has_every_uncertainty_and_subtracts_the_reweighted_signal(tra
     assert signal.yields.sum() == pytest.approx(factor * filled["m_hh/SR/target"].sum().value)
     assert signal.variances.sum() == pytest.approx(factor**2 * filled["m_hh/SR/target"].sum().variance)
     assert 0.02 < leaked.yields.sum() / signal.yields.sum() < 0.4
-    np.testing.assert_allclose(channel.signal, signal.yields - leaked.yields)
+    np.testing.assert_allclose(channel.signal, signal.yields - leaked.yields - learned.yields)
     point = trained.results["limits"]["x500"]
     assert point["limit_without_systematics"]["expected"] < point["limit"]["expected"]
     assert set(point["expected_by_bootstrap_scheme"]) == {"covariance", "envelope"}

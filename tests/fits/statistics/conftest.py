@@ -21,7 +21,7 @@ def _search_model(*, years=("2017", "2018"), bins=6, events=400.0, observed_stre
         shared = {"signal": True, "norms": {"luminosity": 1.05}}
         samples = (
             Sample("signal", signal, signal / 20, {"jes": (peak(0.25, 0.25, 33), peak(0.17, 0.25, 28))}, **shared),
-            Sample("leak", leak, leak / 30, subtracted=True, free_norm=f"norm_{year}", **shared),
+            Sample("leak", leak, leak / 30, subtracted=True, **shared),
             Sample(
                 "multijet",
                 background,

@@ -5,8 +5,8 @@ import matplotlib
 import numpy as np
 import pytest
 
-from demitasse.analyses.reweighted.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
-from demitasse.analyses.reweighted.report.limits import (
+from demitasse.analyses.binned_fit.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
+from demitasse.analyses.binned_fit.report.limits import (
     LimitPoint,
     draw_impacts,
     draw_limit_plane,

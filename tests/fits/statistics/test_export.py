@@ -97,7 +97,7 @@ def test_the_leak_is_subtracted_in_step_with_the_signal(search_model):
     model = search_model(years=("2018",))
     signal, leak, background = (sample.yields for sample in model.channels[0].samples)
     read = Card(fit_inputs(model)).expectation(strength=3.0, free=1.2)
-    assert read["year_2018"] == pytest.approx(3 * signal + 1.2 * (background - 3 * leak))
+    assert read["year_2018"] == pytest.approx(3 * (signal - leak) + 1.2 * background)
 
 
 def test_cabinetry_fits_the_workspace_and_finds_our_signal_strength(search_model):

@@ -111,16 +111,16 @@ def test_toys_agree_with_the_asymptotic_limit_when_events_are_many(search_model)
     assert (*toys.expected, toys.observed) == pytest.approx((*asymptotic.expected, asymptotic.observed), rel=0.05)
 
 
-def test_few_events_under_the_signal_are_flagged_and_get_toys_on_request():
+def test_few_events_under_the_signal_are_flagged_and_get_toys():
     def model(signal):
         samples = (Sample("s", signal, signal=True), Sample("b", [500.0, 40.0, 0.5]))
         return BinnedModel((Channel("c", [0, 1, 2, 3], samples),))
 
-    auto = InferenceSettings(method="auto", toys=500)
+    auto = InferenceSettings(toys=500)
     tail, bulk = infer(model([0, 1, 3]), settings=auto), infer(model([5, 5, 0]), settings=auto)
     assert (tail.few_events, tail.background_events, tail.limit.method) == (True, 0.5, "toys")
     assert (bulk.few_events, bulk.limit.method) == (False, "asymptotic")
-    assert infer(model([0, 1, 3])).limit.method == "asymptotic"
+    assert infer(model([0, 1, 3]), settings=InferenceSettings(method="asymptotic")).limit.method == "asymptotic"
 
 
 def test_a_fit_that_fails_says_so_and_gives_no_number(counting_model, search_model, monkeypatch):
@@ -141,7 +141,11 @@ def test_a_fit_that_fails_says_so_and_gives_no_number(counting_model, search_mod
 @pytest.mark.parametrize("events", [0.05, 3.0, 30.0, 1e7])
 def test_fits_converge_from_empty_to_huge_samples(search_model, events):
     for seed in range(3):
-        result = infer(search_model(events=events, observed_strength=0.0, seed=seed), impacts=False)
+        result = infer(
+            search_model(events=events, observed_strength=0.0, seed=seed),
+            settings=InferenceSettings(method="asymptotic"),
+            impacts=False,
+        )
         assert not result.failures
         assert result.limit_without_systematics.median > 0 and list(result.limit.expected) == sorted(
             result.limit.expected

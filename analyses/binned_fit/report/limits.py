@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ....fits.inference import Inference, Limit
 
 _MOST_IMPACTS = 15
+_MOST_BIAS = 0.2
 _MOST_LABELLED_POINTS = 40
 
 
@@ -163,14 +164,29 @@ def limit_checks(points: Sequence[LimitPoint]) -> list[Check]:
     flagged = [f"{point.name} ({point.inference.background_events:.2g})" for point in points if point.flagged]
     valid = (
         f"Fewer than five background events lie under {', '.join(flagged)}, so the asymptotic limits there may be "
-        "too strong. Set the limits' `method` to `auto` to use toys for them."
+        "too strong. With `limits: {method: auto}`, the default, they come from toys."
         if flagged
         else "Every asymptotic limit rests on at least five background events."
     )
     return [
         Check("Fit convergence", not failures if points else None, converged if points else "The job has no signal."),
         Check("Enough events for the limits", not flagged if _with_limits(points) else None, valid),
+        _injection_check(points),
     ]
+
+
+def _injection_check(points: Sequence[LimitPoint]) -> Check:
+    name = "Signal injection"
+    found = [(point.name, point.inference.recovered) for point in points if point.inference.recovered]
+    if not found:
+        return Check(name, None, "No signal has a limit.")
+    signal, worst = max(found, key=lambda pair: abs(pair[1].value - 1) - 3 * pair[1].error)
+    return Check(
+        name,
+        abs(worst.value - 1) <= _MOST_BIAS + 3 * worst.error,
+        f"In toys with a signal at its expected limit, the fit finds on average {worst.value:.2f} ± {worst.error:.2f} "
+        f"of it for {signal}, the worst of {len(found)}. Within {_MOST_BIAS:g} of 1, and three errors, passes.",
+    )
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

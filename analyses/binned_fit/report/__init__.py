@@ -1,0 +1,1 @@
+"""Plots, tables and checks of a binned fit."""
