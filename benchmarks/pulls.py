@@ -17,13 +17,13 @@ from demitasse.analyses.hh4b import ANALYSIS, SEARCH
 from demitasse.analyses.reweighted import Background, Slice
 from demitasse.analyses.reweighted.fit.channels import build_model
 from demitasse.core.histograms import Filled
-from demitasse.fits.inference.signal_fit import fit_signal
+from demitasse.fits.inference import fit_signal, upper_limit
 from demitasse.jobs.analysis import Context, TrainingRun
 from demitasse.processors.selection import Survivors
 from demitasse.simulation import hh4b
 
 EDGES = (250, 380, 430, 490, 560, 660, 850, 2050)
-MASS, TEMPLATE_EVENTS = 500, 100_000
+TEMPLATE_EVENTS = 100_000
 BRANCHES = ("run", "luminosityBlock", "event", *(f"Jet_{name}" for name in ("pt", "eta", "phi", "mass", hh4b.TAGGER)))
 
 
@@ -32,11 +32,13 @@ class Study:
     events: int
     members: int
     first_seed: int = 0
+    interactions: bool = False
+    mass: float = 500
 
     def context(self, seed: int, *, signal: bool) -> Context:
         datasets = {"data": {"kind": "data", "files": "simulated"}}
         if signal:
-            datasets["signal"] = {"kind": "signal", "files": "simulated", "mass": MASS}
+            datasets["signal"] = {"kind": "signal", "files": "simulated", "mass": self.mass}
         job = {
             "analysis": "hh4b",
             "datasets": datasets,
@@ -52,7 +54,8 @@ class Study:
         """(prediction - true expectation) / error, with shape (datasets, bins + 1). The last column is the total."""
         predictions, errors, truths = [], [], []
         for seed in range(self.first_seed, self.first_seed + datasets):
-            context, events = self.context(seed, signal=False), ak.Array(hh4b.multijet(self.events, seed=seed))
+            context = self.context(seed, signal=False)
+            events = ak.Array(hh4b.multijet(self.events, seed=seed, interactions=self.interactions))
             data = survivors(context, "data", events)
             prediction = estimate(context, {"data": data}).template(edges=edges).prediction
             predictions.append(with_total(prediction.nominal))
@@ -65,23 +68,25 @@ class Study:
         # The true expectation is the tagging rule's, averaged over the kinematics of all datasets.
         return (np.array(predictions) - np.mean(truths, axis=0)) / np.array(errors)
 
-    def recovered(self, datasets: int, injected: int) -> tuple[np.ndarray, dict[str, float]]:
-        """Fitted over injected signal for each dataset, and the signal's expected yield in each sample and region."""
-        template = ak.Array(hh4b.signal(TEMPLATE_EVENTS, mass=MASS, seed=2**31))
+    def recovered(self, datasets: int, injected: int) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+        """For each dataset the best fit and the limit, over the injected signal. And that signal's expected yields."""
+        template = ak.Array(hh4b.signal(TEMPLATE_EVENTS, mass=self.mass, seed=2**31))
         signal = survivors(self.context(0, signal=True), "signal", template, weight=injected / TEMPLATE_EVENTS)
-        strengths = []
+        strengths, limits = [], []
         for seed in range(self.first_seed, self.first_seed + datasets):
-            parts = hh4b.multijet(self.events, seed=seed), hh4b.signal(injected, mass=MASS, seed=seed)
+            parts = hh4b.multijet(self.events, seed=seed), hh4b.signal(np.random.default_rng(seed).poisson(injected), mass=self.mass, seed=seed)
             events = ak.Array({name: ak.concatenate([part[name] for part in parts]) for name in BRANCHES})
             context = self.context(seed, signal=True)
             background = estimate(context, {"data": survivors(context, "data", events), "signal": signal})
-            strengths.append(fit_signal(build_model(background, [Slice()], ["signal"])[0]).value)
+            model = build_model(background, [Slice()], ["signal"])[0]
+            strengths.append(fit_signal(model).value)
+            limits.append(upper_limit(model).observed)
         yields = {
             f"{label} {region}": float(signal.weight[signal.columns[sample] & signal.columns[region]].sum())
             for label, sample in (("4b", "four_tag"), ("2b", "two_tag"))
             for region in ("SR", "VR", "CR")
         }
-        return np.array(strengths), yields
+        return np.array(strengths), np.array(limits), yields
 
 
 survivors = partial(survivors_of, ANALYSIS)
@@ -107,8 +112,10 @@ def main() -> None:
     parser.add_argument("--injected", type=int, default=3000, help="signal events in a dataset, before any cut")
     parser.add_argument("--members", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--interactions", action="store_true", help="between the inputs of the tagging rule")
+    parser.add_argument("--mass", type=float, default=500, help="of the signal")
     arguments = parser.parse_args()
-    study = Study(arguments.events, arguments.members, arguments.first_seed)
+    study = Study(arguments.events, arguments.members, arguments.first_seed, arguments.interactions, arguments.mass)
     if arguments.datasets:
         pulls = study.pulls(arguments.datasets)
         print(f"Pulls of {len(pulls)} datasets. A mean is known to about {len(pulls) ** -0.5:.2f}.")
@@ -117,10 +124,11 @@ def main() -> None:
         for label, column in zip(labels, pulls.T, strict=True):
             print(f"| {label} | {column.mean():+.2f} | {column.std(ddof=1):.2f} |", flush=True)
     if arguments.injections:
-        strengths, yields = study.recovered(arguments.injections, arguments.injected)
+        strengths, limits, yields = study.recovered(arguments.injections, arguments.injected)
         print("Injected events:", ", ".join(f"{name} {value:.0f}" for name, value in yields.items()))
         error = strengths.std(ddof=1) / np.sqrt(len(strengths))
         print(f"Fitted / injected over {len(strengths)} datasets: {strengths.mean():.3f} +- {error:.3f}")
+        print(f"The 95 % limit covers the signal in {np.sum(limits > 1)} of them.")
 
 
 if __name__ == "__main__":

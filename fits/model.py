@@ -2,7 +2,7 @@
 
 A bin expects the sum over its channel's samples of
 
-    sign x signal strength x free normalisation x log-normal factors x (yield + shape shifts) x statistical factor
+    sign x signal strength x free normalisation x log-normal factors x (yield x statistical factor + shape shifts)
 
 Every `shapes` and `norms` name is one nuisance parameter with a unit Gaussian constraint, shared by all samples and
 channels that use the name. A `BinnedModel` that exists is fit to export: what no fit could use is refused here.

@@ -42,29 +42,33 @@ class _Jets:
         return np.asarray((self.pt > _GOOD_PT) & (np.abs(self.eta) < _GOOD_ETA))
 
 
-def tag_odds(pt: Array, eta: Array, phi: Array, jets: Array) -> Array:
+def tag_odds(pt: Array, eta: Array, phi: Array, jets: Array, *, interactions: bool = False) -> Array:
     """The true ratio of 4b to 2b events, given the (events, 4) hardest good jets and the number of good jets.
 
     4b events are softer and more central, and have closer and more jets. The rule depends only on the default inputs
-    of the reweighting, so the same one holds in every region.
+    of the reweighting, so the same one holds in every region. With `interactions`, the effect of each input also depends
+    on another.
     """
     pairs = combinations(range(4), 2)
     closest = np.min([kinematics.delta_r(eta[:, i], phi[:, i], eta[:, j], phi[:, j]) for i, j in pairs], axis=0)
     second, fourth = np.log(pt[:, 1] / 110), np.log(pt[:, 3] / 55)
+    mean_eta = np.abs(eta).mean(axis=1)
+    mixed = 0.8 * second * (mean_eta - 0.9) + 0.5 * fourth * (jets - 4) + 0.6 * fourth * (closest - 1.1)
     return np.asarray(
         np.exp(
-            -1.35
+            (mixed if interactions else 0)
+            - 1.35
             - 0.9 * second
             - 0.25 * second**2
             + 0.3 * fourth
-            - 0.3 * np.abs(eta).mean(axis=1) ** 2
+            - 0.3 * mean_eta**2
             + 0.5 * np.exp(-(closest - _JET_RADIUS) / 0.6)
             + 0.15 * (jets - 4)
         )
     )
 
 
-def multijet(events: int, *, seed: int = 0) -> dict[str, Any]:
+def multijet(events: int, *, seed: int = 0, interactions: bool = False) -> dict[str, Any]:
     """Branches of events that all have four good jets. `Truth_tagOdds` is each one's true 4b/2b ratio.
 
     Tags fall on the four hardest good jets: on two, three or all of them, with odds of 1 : 0.2 : `tag_odds`.
@@ -76,7 +80,7 @@ def multijet(events: int, *, seed: int = 0) -> dict[str, Any]:
     jets = _Jets(*(np.concatenate([getattr(part, field.name) for part in parts])[:events] for field in fields(_Jets)))
 
     hardest = np.arange(events)[:, None], np.argsort(~jets.good, axis=1, kind="stable")[:, :4]
-    odds = tag_odds(jets.pt[hardest], jets.eta[hardest], jets.phi[hardest], jets.good.sum(axis=1))
+    odds = tag_odds(jets.pt[hardest], jets.eta[hardest], jets.phi[hardest], jets.good.sum(axis=1), interactions=interactions)
     draw = rng.uniform(0, 1.2 + odds)
     tags = 2 + (draw > 1) + (draw > 1.2)
     tagged = np.zeros(jets.pt.shape, bool)

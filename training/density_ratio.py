@@ -18,7 +18,7 @@ from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, out_of_bag_mea
 from ..models.model import Device
 from .device import torch_device
 from .export import with_card
-from .ratio_events import Events
+from .ratio_events import Events, comparison_size
 from .ratio_fit import Progress, best_penalty, blocks, fit_stack, no_progress
 from .ratio_inputs import Sample, checked_samples, effective_size
 from .ratio_losses import LOG_RATIO_LIMIT, LossPair, make_loss
@@ -72,6 +72,7 @@ def fit_density_ratio(
     )
     source_fit, source_check = _split("source", source_events, sources.keys, recipe, seed)
     target_fit, target_check = _split("target", target_events, targets.keys, recipe, seed)
+    recipe = recipe.for_size(comparison_size(source_fit, target_fit))
     if (penalty := recipe.penalty) == "auto":
         penalty = best_penalty(source_fit, target_fit, loss=objective, settings=recipe, generator=generator)
     stack = fit_stack(

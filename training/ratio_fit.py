@@ -16,7 +16,6 @@ Progress = Callable[[int, int], None]
 
 SLOPE_PENALTY, BEND_PENALTY = 1.0, 50.0
 """On the direct terms. They are light, because a shrunken slope or curvature biases the ends of a histogram."""
-MAX_STEPS = 5000
 _BLOCK_VALUES = 1 << 20  # of one layer of all members, so that memory does not grow with the samples
 _TRIAL_MEMBERS, _TRIAL_HOLDOUT, _TRIAL_EVENTS, _TRIAL_MIN_SIZE = 3, 0.25, 400_000, 200
 
@@ -42,9 +41,10 @@ def fit_stack(
     """
     # glibc hands freed memory back at every step, to be faulted in again, until it has seen one large block freed.
     torch.empty(30 << 20, dtype=torch.uint8)
+    settings = settings.for_size(comparison_size(source, target))
     stack = Stack.initialised(
         len(source.totals),
-        (source.x.shape[1], *settings.hidden),
+        (source.x.shape[1], *(settings.hidden or ())),
         activation=settings.activation,
         linear_term=settings.linear_term,
         generator=generator,
@@ -65,6 +65,7 @@ def best_penalty(
 ) -> float:
     """Of three penalties, the one whose small trial ensemble has the lowest loss on events that it did not see."""
     size, device = comparison_size(source, target), generator.device
+    settings = settings.for_size(size)
     # Small samples cannot tell overfitting from chance, so they are not offered the lightest penalties.
     candidates = 450 / math.sqrt(size) * torch.tensor([1.0, 2.5, 6.0], device=device)
     if size < _TRIAL_MIN_SIZE or settings.schedule != "one_cycle":
@@ -81,7 +82,7 @@ def best_penalty(
         fitted[1],
         loss=loss,
         penalty=candidates.repeat_interleave(_TRIAL_MEMBERS),
-        settings=settings.model_copy(update={"steps": max(_steps(settings, size) // 2, 10), "refit": False}),
+        settings=settings.model_copy(update={"steps": max((settings.steps or 0) // 2, 10), "refit": False}),
         generator=generator,
     )
     alone = _total_loss(trial, held_out[0], held_out[1], loss).view(-1, _TRIAL_MEMBERS).mean(dim=1)
@@ -96,11 +97,6 @@ def blocks(stack: Stack, events: int) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, events, rows))
 
 
-def _steps(settings: RatioSettings, size: float) -> int:
-    return settings.steps or round(min(max(18 * math.sqrt(size), 150), MAX_STEPS))
-
-
-@torch.no_grad()
 def _total_loss(stack: Stack, source: Events, target: Events, loss: Loss, *, averaged: int = 1) -> Tensor:
     """Of each member, or of the mean output of each run of `averaged` members."""
     total = torch.zeros(stack.members // averaged, device=source.x.device)
@@ -125,9 +121,9 @@ class _Fit:
 
     def run_one_cycle(self, progress: Progress) -> None:
         """Batches are half source and half target, since the smaller sample limits the precision."""
-        steps, half = _steps(self.settings, self.size), int(self.settings.batch_size) // 2
+        steps, half = self.settings.steps or 0, int(self.settings.batch_size) // 2
         sources, targets = (events.batches(half, self.generator) for events in (self.source, self.target))
-        optimiser = Adam(self.stack.parameters, self._penalties, memory=0.99, orthogonalised=len(self.settings.hidden))
+        optimiser = Adam(self.stack.parameters, self._penalties, memory=0.99, orthogonalised=len(self.stack.weights) - 1)
         for step in range(steps):
             x, shares = (torch.cat(pair, dim=-1) for pair in zip(next(sources), next(targets), strict=True))
             optimiser.step(self._gradients(x, shares, half), self.settings.learning_rate * one_cycle(step, steps))

@@ -1,5 +1,6 @@
 """How a density-ratio ensemble is trained. Importing this needs no torch."""
 
+import math
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -29,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "yxh_paper": _PAPERS
     | {"hidden": (20, 20, 20), "dropout": 0.1, "test_share": 0.3, "batch_size": "all", "epochs": 1600, "patience": 100},
 }
+_LARGE_SAMPLE = 40_000
 MOST_WEIGHTS = 30_000_000
 """Of an ensemble, which travels to each worker as one file."""
 
@@ -40,8 +42,8 @@ class RatioSettings(Settings):
     """Networks in the ensemble, each with its own initialisation and Poisson resampling."""
     loss: Annotated[str, Field(pattern=r"^(exponential|least_squares|logistic|[\w.]+:[\w.]+)$")] = "exponential"
     """`exponential` (the paper's Eq. 5), `least_squares` (Eq. 3), `logistic`, or `module:object` for your own pair."""
-    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], Field(min_length=1, max_length=8)] = (24, 16)
-    """The width of each hidden layer."""
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], Field(min_length=1, max_length=8)] | None = None
+    """The width of each hidden layer. Left out, the networks grow with the samples."""
     activation: Literal["silu", "relu"] = "silu"
     scaling: Literal["quantile", "standard"] = "quantile"
     """`standard` shifts and scales each input. `quantile` also pulls in long tails."""
@@ -51,7 +53,7 @@ class RatioSettings(Settings):
     schedule: Literal["one_cycle", "early_stopping"] = "one_cycle"
     """`one_cycle` takes `steps` steps. `early_stopping` keeps each member's best epoch, at a constant rate."""
     steps: Annotated[int, Field(ge=10, le=1_000_000)] | None = None
-    """For `one_cycle`. Left out, it grows with the samples, up to a limit."""
+    """For `one_cycle`. Left out, it grows with the samples."""
     epochs: Annotated[int, Field(ge=1, le=100_000)] = 1000
     """For `early_stopping`: the most passes over the samples."""
     patience: Annotated[int, Field(ge=1)] = 15
@@ -72,6 +74,16 @@ class RatioSettings(Settings):
     out_of_bag_yield: bool = True
     """Scale `weights` so that they give the target yield on events that a member has not seen, not on those it has."""
 
+    def for_size(self, size: float) -> Self:
+        """With layers and steps that suit samples whose comparison is as precise as one sample of `size` events."""
+        hidden: tuple[int, ...]
+        hidden, steps_per_root, most_steps = (24, 16), 18, 5000
+        # Small networks miss structure that a large sample shows, and no bootstrap covers that bias.
+        if size >= _LARGE_SAMPLE:
+            hidden, steps_per_root, most_steps = (48, 48, 24), 25, 20_000
+        steps = round(min(max(steps_per_root * math.sqrt(size), 150), most_steps))
+        return self.model_copy(update={"hidden": self.hidden or hidden, "steps": self.steps or steps})
+
     @model_validator(mode="before")
     @classmethod
     def _fill_from_preset(cls, given: Any) -> Any:
@@ -83,7 +95,7 @@ class RatioSettings(Settings):
             raise ValueError("`schedule: early_stopping` needs a `validation_share` above 0")
         if self.schedule == "one_cycle" and self.batch_size == "all":
             raise ValueError("`batch_size: all` needs `schedule: early_stopping`")
-        weights = self.members * sum(first * second for first, second in pairwise(self.hidden))
+        weights = self.members * sum(first * second for first, second in pairwise(self.hidden or ()))
         if weights > MOST_WEIGHTS:
             raise ValueError(
                 f"{self.members} members with these `hidden` layers have {weights:,} weights, and the limit is "

@@ -14,6 +14,9 @@ from ...fits.smoothing import migration_noise, sampling_noise, smoothed
 from .settings import FitJob
 
 Shapes = dict[str, tuple[Array, Array]]
+_LEAST_SIGNAL_ERROR = 0.02
+BIN_STATISTICS = "statistics_"
+"""Starts the names of the nuisance parameters that stand for one bin's simulated events."""
 
 
 def simulated_sample(
@@ -74,3 +77,18 @@ def usable(sample: Sample, *, floor: bool = True) -> tuple[Sample, list[str]]:
         notes.append(f"{sample.name} has no events left under {', '.join(empty)}, so it is not varied by that.")
     shapes = {name: pair for name, pair in sample.shapes.items() if name not in (*empty, *idle)}
     return replace(sample, shapes=shapes), notes
+
+
+def with_log_normal_errors(sample: Sample, channel: str, signal_events: float) -> Sample:
+    """A signal sample with a nuisance parameter of its own for each bin whose error matters beside `signal_events`.
+
+    A Gaussian error lets a signal of few simulated events vanish, which leaves no limit. And Combine adds it to the
+    background's error, so that its limit would differ from ours wherever the data pull that bin.
+    """
+    errors, shapes = sample.errors, dict(sample.shapes)
+    matters = errors > _LEAST_SIGNAL_ERROR * signal_events
+    for index in np.flatnonzero(matters):
+        factors = np.ones(len(errors))
+        factors[index] = np.exp(min(errors[index] / sample.yields[index], 1))
+        shapes[f"{BIN_STATISTICS}{channel}_{sample.name}_bin{index}"] = sample.yields * factors, sample.yields / factors
+    return replace(sample, variances=np.where(matters, 0, errors**2), shapes=shapes)

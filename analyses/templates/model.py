@@ -10,7 +10,7 @@ from ...core.errors import FitError
 from ...core.names import safe_name
 from ...fits.binning import add_bins, merged
 from ...fits.model import BinnedModel, Channel
-from ..binned_fit.samples import usable
+from ..binned_fit.samples import usable, with_log_normal_errors
 from ..binned_fit.settings import Year, of_year
 from .settings import Process
 from .stacks import Stacks
@@ -85,6 +85,8 @@ def _channel(stacks: Stacks, region: str, year: Year, signal: str | None) -> tup
         if job.processes.get(sample.name, Process()).normalisation == "floating":
             sample = replace(sample, free_norm=f"normalisation_{safe_name(sample.name)}")
         sample, changes = usable(sample)
+        if sample.signal and not job.measures_signal:
+            sample = with_log_normal_errors(sample, of_year(region, year), sample.yields.sum())
         samples.append(sample)
         notes += changes
     is_measured = job.measures_signal and signal is not None

@@ -6,6 +6,8 @@ from ..model import MAX_FREE_NORM, BinnedModel, Channel, Sample
 from .conventions import MINUS_ONE, STRENGTH, exported_name, largest_strength
 
 Json = dict[str, Any]
+_LARGE_ERROR = 0.08
+"""Of a bin, relative, as a mean over the events."""
 
 
 def workspace(model: BinnedModel) -> Json:
@@ -25,10 +27,7 @@ def workspace(model: BinnedModel) -> Json:
         "channels": [
             {
                 "name": exported_name(channel.name),
-                "samples": [
-                    {"name": exported_name(s.name), "data": s.yields.tolist(), "modifiers": _modifiers(s, channel)}
-                    for s in channel.filled_samples
-                ],
+                "samples": [entry for sample in channel.filled_samples for entry in _entries(sample, channel)],
             }
             for channel in model.channels
         ],
@@ -40,6 +39,24 @@ def workspace(model: BinnedModel) -> Json:
             }
         ],
     }
+
+
+def _entries(sample: Sample, channel: Channel) -> list[Json]:
+    """In HistFactory a bin's statistical factor also multiplies its shape variations, and in Combine it does not.
+
+    That matters for a template with large errors, so its variations go into a second sample that has no yield.
+    """
+    name, modifiers = exported_name(sample.name), _modifiers(sample, channel)
+    whole = {"name": name, "data": sample.yields.tolist(), "modifiers": modifiers}
+    shifts = [each for each in modifiers if each["type"] == "histosys"]
+    if not shifts or sample.errors.sum() < _LARGE_ERROR * sample.yields.sum():
+        return [whole]
+    factors = [each for each in modifiers if each["type"] in ("normfactor", "normsys")]
+    from_zero = [each | {"data": {side: (yields - sample.yields).tolist() for side, yields in each["data"].items()}} for each in shifts]
+    return [
+        whole | {"modifiers": [each for each in modifiers if each["type"] != "histosys"]},
+        {"name": f"{name}-shapes", "data": [0.0] * len(sample.yields), "modifiers": [*factors, *from_zero]},
+    ]
 
 
 def _modifiers(sample: Sample, channel: Channel) -> list[Json]:

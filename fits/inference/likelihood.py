@@ -61,7 +61,7 @@ class Evaluation:
     expected: Array
     """(fits, bins)"""
     yields: Array
-    """Without the statistical factors, (fits, samples, bins)."""
+    """Of each sample, (fits, samples, bins)."""
     factors: Array
     """(fits, samples, bins)"""
     prediction: Array
@@ -119,7 +119,7 @@ class Likelihood:
                 if response.shapes is not None:
                     shifts[:, place[name], row, bins] = sample.sign * odd_even @ (response.shapes - sample.yields)
         self._shifts = shifts.reshape(2, len(place), self._yields.size)
-        self._shifts_by_bin = np.ascontiguousarray(shifts.transpose(0, 3, 2, 1))
+        self._shifts_by_sample = shifts.transpose(0, 2, 3, 1).reshape(2, len(samples), len(self.background) * len(place))
 
         self.data = Data(
             np.concatenate([channel.data for channel in model.channels])[None],
@@ -139,13 +139,14 @@ class Likelihood:
         strength = np.where(self._signal, parameters[:, STRENGTH, None], 1.0)
         free = parameters[:, 1:first] @ self._free.T + (1 - self._free.sum(axis=1))
         norm = log_normal * strength * free
-        yields = norm[:, :, None] * shape
-
-        leverage = yields * self.errors**2
-        variance = (yields * leverage).sum(axis=1) + _VARIANCE_FLOOR * self.background
-        prediction = (yields * data.factors).sum(axis=1)
+        # As in Combine, a statistical factor acts on the nominal yield, and not on its shape variations.
+        nominal = norm[:, :, None] * self._yields
+        leverage = nominal * self.errors**2
+        variance = (nominal * leverage).sum(axis=1) + _VARIANCE_FLOOR * self.background
+        prediction = (norm[:, None, :] @ (shape + (data.factors - 1) * self._yields))[:, 0]
         expected, slope, weight = _profile_bins(counts, prediction, variance)
         factors = data.factors - slope[:, None, :] * leverage
+        shape += (factors - 1) * self._yields
         log_ratio = np.log(np.divide(counts, expected, out=np.ones_like(expected), where=counts > 0))
         pulls = nuisances - data.nuisances
         nll = (expected - counts + counts * log_ratio + variance * slope**2 / 2).sum(axis=1)
@@ -159,10 +160,9 @@ class Likelihood:
             ],
             axis=2,
         )
-        jacobian = (factors * shape).transpose(0, 2, 1) @ norm_slopes
-        scaling = np.ascontiguousarray((factors * norm[:, :, None]).transpose(2, 0, 1))
-        shape_slopes = scaling @ self._shifts_by_bin[0] + (scaling @ self._shifts_by_bin[1]) * even_slope
-        jacobian[:, :, first:] += shape_slopes.transpose(1, 0, 2)
+        jacobian = shape.transpose(0, 2, 1) @ norm_slopes
+        odd_slopes, even_slopes = (norm @ self._shifts_by_sample).reshape(2, len(norm), len(self.background), nuisances.shape[1])
+        jacobian[:, :, first:] += odd_slopes + even_slopes * even_slope[:, None, :]
 
         constrained = np.arange(self.size) >= first
         gradient = (slope[:, None, :] @ jacobian)[:, 0]
@@ -171,6 +171,7 @@ class Likelihood:
         spread = np.maximum(expected, self.background) + variance
         information = ((1 / spread)[:, None, :] @ jacobian**2)[:, 0] + constrained
         scale = np.where(information > 0, information, 1.0) ** -0.5
+        yields = norm[:, :, None] * shape
         return Evaluation(
             nll, gradient, curvature, scale, expected, yields, factors, prediction, variance, jacobian, weight
         )

@@ -105,7 +105,7 @@ def _described(likelihood: Likelihood, fit: Fits, rng: np.random.Generator) -> M
                 after.expected[0, bins],
                 np.sqrt(postfit_variance[bins]),
                 by_sample(before.yields[0], bins),
-                by_sample(after.yields[0] * after.factors[0], bins),
+                by_sample(after.yields[0], bins),
             )
             for channel, bins in zip(model.channels, likelihood.channel_bins, strict=True)
         ),

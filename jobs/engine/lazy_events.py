@@ -45,7 +45,7 @@ def _layout(file: EventFile, reading: Reading, schema: Any, flags: tuple[str, ..
         lists = [name for name, form in forms.items() if form["class"].startswith("List") and "_" in name]
         counted = {f"n{name.partition('_')[0]}": name for name in lists if implies_counters}
         counted = {counter: name for counter, name in counted.items() if counter not in forms}
-        forms |= {counter: _lazify_form(dict(_COUNTER), f"{counter},!load") for counter in counted}
+        forms |= {counter: _lazify_form(dict(_COUNTER), f"{counter},!load", counter) for counter in counted}
         base = {"class": "RecordArray", "fields": list(forms), "contents": list(forms.values()), "form_key": None}
         applied = (schema or schema_for(frozenset(forms)))(base | {"parameters": {"metadata": {}}})
         _layouts[key] = _Layout(ak.forms.from_dict(applied.form), applied.behavior, counted)

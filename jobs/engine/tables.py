@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import queue
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
@@ -63,7 +64,7 @@ class Table(ABC):
         for name, path in self.paths.items():
             with suppress(CannotBeNanoEvents):
                 if (described := self._form(path)) and not {",", "!"}.intersection(name):
-                    forms[name] = _lazify_form(described[0], f"{name},!load", described[1])
+                    forms[name] = _lazify_form(described[0], f"{name},!load", described[1] or "")
         return forms
 
     def layout_key(self) -> Hashable:
@@ -275,7 +276,9 @@ def plain(name: str, array: ak.Array) -> ak.Array:
 
 
 def _form_of(array: ak.Array) -> dict[str, Any]:
-    return dict(plain("", array).layout.form.to_dict())
+    """Without the keys that are None, which coffea's schemas do not expect."""
+    text = plain("", array).layout.form.to_json()
+    return dict(json.loads(text, object_hook=lambda part: {key: each for key, each in part.items() if each is not None}))
 
 
 def _spread(size: int) -> list[tuple[int, int]]:

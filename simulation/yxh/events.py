@@ -11,7 +11,7 @@ from ...core import kinematics
 from ...core.arrays import Array, Columns
 from ...core.errors import InputError
 from ..decays import decay, event_ids, resonance
-from .jets import RADIUS, Z_CUT, Seeds, decay_prongs, develop, parton_jets
+from .jets import RADIUS, Z_CUT, Seeds, decay_prongs, develop, parton_jets, with_b_decays
 from .shower import GLUON, QUARK, X, Y, Z
 
 TAG_THRESHOLD = 2.44
@@ -59,21 +59,31 @@ def multijet(events: int, *, least_mass: float = 1300, seed: int = 0) -> Branche
     return _branches(candidate, other, partons, rng)
 
 
-def signal(events: int, *, m_y: float, m_x: float, prongs: Literal[2, 4] = 2, seed: int = 0) -> Branches:
-    """A narrow Y -> XH, with H -> bb and X -> qq or X -> WW -> four quarks. All decays are isotropic.
+def signal(
+    events: int, *, m_y: float, m_x: float, prongs: Literal[2, 3, 4] = 2, heavy_flavour: bool = False, seed: int = 0
+) -> Branches:
+    """A narrow Y -> XH with H -> bb. X decays to qq, to qW or to WW, and each W to qq. All decays are isotropic.
 
     `events` are generated, and those with two large jets returned. X is resolved where its quarks lie far apart.
+    With `heavy_flavour`, its two prongs are b quarks.
     """
-    if m_y <= m_x + HIGGS_MASS or m_x <= (2 * W_MASS if prongs == 4 else 0):
-        raise InputError(f"Y({m_y:g}) cannot decay to H and an X({m_x:g}) with {prongs} prongs.")
+    if m_y <= m_x + HIGGS_MASS or m_x <= (prongs - 2) * W_MASS or (heavy_flavour and prongs > 2):
+        raise InputError(f"Y({m_y:g}) cannot decay to H and such an X({m_x:g}) with {prongs} prongs.")
     rng = np.random.default_rng([seed, prongs, round(m_y), round(m_x)])
     parent = resonance(np.full(events, float(m_y)), np.zeros(events), rng.normal(0, 0.3, events), rng)
     x, higgs = decay(parent, m_x, HIGGS_MASS, rng)
     x_quarks = [*decay(x, 0, 0, rng)]
+    if prongs == 3:
+        w, quark = decay(x, W_MASS, 0, rng)
+        x_quarks = [*decay(w, 0, 0, rng), quark]
     if prongs == 4:
         x_quarks = [quark for w in decay(x, W_MASS, W_MASS, rng) for quark in decay(w, 0, 0, rng)]
+    if heavy_flavour:  # Neutrinos carry off some of the momentum.
+        x_quarks = [quark * (1 - 0.4 * rng.random(events) ** 4) for quark in x_quarks]
     b_quarks = [*decay(higgs, 0, 0, rng)]
     higgs_seeds, x_seeds = _large_jets(b_quarks, rng), _large_jets(x_quarks, rng)
+    if heavy_flavour:
+        x_seeds = with_b_decays(x_seeds, rng)
     higgs_jet, x_jet = develop(higgs_seeds, rng), develop(x_seeds, rng)
     true_tag = TAG_THRESHOLD + np.log(0.6 / 0.4) + rng.logistic(size=events)
     higgs_jet |= _scores(np.where(higgs_seeds.colour == 0, true_tag, _multijet_discriminant(higgs_jet, rng)), rng)

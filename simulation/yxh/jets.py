@@ -1,6 +1,6 @@
 """Large jets (R = 0.8, soft drop with z_cut = 0.1) from their hard prongs, in the small-angle approximation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ Z_CUT = 0.1
 PRONGS = 4
 STORED_CONSTITUENTS = 24
 CHARGED_SHARE = 0.55
+_B_MASS = 5.3
 _REACH_OVER_OPENING = 1.6
 """Of the prongs of a coloured jet. Set so that they are as diffuse as those of Pythia's multijet events."""
 _EMISSION_TRIALS, _UNDERLYING_PARTICLES, _BATCH = 16, 12, 2048
@@ -46,16 +47,30 @@ def parton_jets(pt: Array, eta: Array, phi: Array, mass: Array, colour: Array, r
 
 
 def decay_prongs(share: Array, x: Array, y: Array) -> Array:
-    """Prongs from (jets, 2 or 4) quarks. Neighbours are colour partners, and radiate only inside their own angle."""
+    """Prongs from (jets, 2 to 4) quarks. Neighbours are colour partners, and radiate only inside their own angle."""
     prongs = np.zeros((len(share), PRONGS, REACH + 1))
     quarks = prongs[:, : share.shape[1]]
     quarks[..., Z], quarks[..., X], quarks[..., Y], quarks[..., COLOUR] = share, x, y, QUARK
     rows, partner = np.arange(len(share)), np.arange(share.shape[1]) ^ 1
+    partner[partner == share.shape[1]] = 0  # The third of three has none of its own.
     apart = np.hypot(x[:, :, None] - x[:, None], y[:, :, None] - y[:, None])
     quarks[..., REACH] = np.minimum(apart[:, np.arange(share.shape[1]), partner], RADIUS)
     to_first = apart[rows, share.argmax(axis=1)]
     quarks[..., SUBJET] = apart[rows, (share * to_first).argmax(axis=1)] < to_first
     return prongs
+
+
+def with_b_decays(seeds: Seeds, rng: np.random.Generator) -> Seeds:
+    """Each of two prongs gives part of its pT to a b hadron's decay, which adds particles at a small angle."""
+    prongs, turn = seeds.prongs.copy(), rng.uniform(0, 2 * np.pi, (len(seeds.pt), 2))
+    quarks, decays = prongs[:, :2], prongs[:, 2:]
+    quarks[..., Z] /= 2
+    decays[:] = quarks
+    angle = np.minimum(_B_MASS / np.maximum(quarks[..., Z] * seeds.pt[:, None], 1), 0.3)
+    decays[..., X] += angle * np.cos(turn)
+    decays[..., Y] += angle * np.sin(turn)
+    decays[..., COLOUR] = 0
+    return replace(seeds, prongs=prongs)
 
 
 def develop(seeds: Seeds, rng: np.random.Generator) -> Columns:

@@ -119,12 +119,13 @@ def test_merged_bins_cover_the_range_and_hold_enough(values, least, effective):
 
 def test_requested_bins_are_kept_unless_empty_and_must_be_fine_edges():
     fine, values = np.arange(0.0, 70, 10), np.array([5, 0.1, 0, -1, 3, 3])
-    cuts, notes = choose_bins(fine, values, np.ones(6), Binning(edges=(0, 10, 20, 40, 50)))
+    prediction = Prediction(values[None], np.ones(6), Counts(values, values), Counts(0 * values, 0 * values), None)
+    cuts, notes = choose_bins(fine, prediction, Binning(edges=(0, 10, 20, 40, 50)))
     assert fine[cuts].tolist() == [0, 40, 50]
     assert (add_bins(values, cuts) > 0).all()
     assert "from 20 to 40" in notes[0]
     with pytest.raises(FitError, match=r"24 is not an edge.*nearest is 20"):
-        choose_bins(fine, values, np.ones(6), Binning(edges=(0, 24)))
+        choose_bins(fine, prediction, Binning(edges=(0, 24)))
 
 
 FINE = np.linspace(0, 1, 31)

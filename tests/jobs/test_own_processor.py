@@ -21,6 +21,9 @@ from demitasse.jobs import check, run, run_processor
 from demitasse.models import Model, predict
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:Missing cross-reference", "ignore:List indexing")
+
+
 def assert_same(ours, theirs):
     assert type(ours) is type(theirs)
     if isinstance(ours, Mapping):
@@ -78,7 +81,7 @@ def test_a_processor_gives_what_it_gives_under_coffeas_runner(real, from_runner,
 
 
 def candidates(events):
-    return {"pt": float(ak.sum(events.FatJet.constituents.pf.pt))}
+    return {"pt": float(ak.sum(events.FatJetPFCands.pf.pt))}
 
 
 def test_the_schema_of_pfnano_links_jets_to_their_candidates(reference_data, client):

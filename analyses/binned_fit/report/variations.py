@@ -10,6 +10,7 @@ from ....fits.model import BinnedModel, Channel
 from ....jobs.report.content import Plot, Section, Table
 from ....jobs.report.style import BLUE, COLOURS, GREY, panels
 from ....jobs.report.text import literal
+from ..samples import BIN_STATISTICS
 
 _PANELS = 12
 
@@ -19,6 +20,7 @@ def variation_section(model: BinnedModel, filled: Collection[str], xlabels: Mapp
     plots = []
     for channel in model.channels:
         names = list(dict.fromkeys(name for sample in channel.samples for name in sample.shapes))
+        names = [name for name in names if not name.startswith(BIN_STATISTICS)]
         for page, start in enumerate(range(0, len(names), _PANELS), 1):
             draw = partial(draw_variations, channel, names[start : start + _PANELS], xlabels[channel.name])
             caption = f"{channel.name}: each template under each nuisance parameter. Up is solid, and down is dashed."

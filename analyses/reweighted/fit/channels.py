@@ -10,7 +10,7 @@ from ....core.errors import FitError
 from ....fits.model import BinnedModel, Channel, Sample
 from ....fits.templates import Scheme, Template
 from ....processors.reweighting.layout import EVERYTHING
-from ...binned_fit.samples import simulated_sample, usable
+from ...binned_fit.samples import simulated_sample, usable, with_log_normal_errors
 from ...binned_fit.settings import Year, of_year
 from .background import Background, Bins, Slice
 from .contamination import response_to_signal
@@ -81,8 +81,8 @@ class _ChannelBuilder:
             signal = self._simulation(dataset, "target", SIGNAL + own)
             # The data's source sample holds signal too, so the reweighted background does.
             leaked = self._simulation(dataset, "predicted", LEAKED + own).scaled(self.renormalised)
-            samples.append(self._usable(replace(signal, signal=True)))
-            samples.append(self._usable(replace(leaked, signal=True, subtracted=True)))
+            for sample in (replace(signal, signal=True), replace(leaked, signal=True, subtracted=True)):
+                samples.append(with_log_normal_errors(self._usable(sample), self.name, signal.yields.sum()))
             # And so do the samples that the ensemble was trained on.
             learned = Sample(
                 TRAINED_ON + own,

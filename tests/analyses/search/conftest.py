@@ -20,8 +20,9 @@ def _fitted(job, filled):
     }
     result = plan.analysis.fit(context, histograms)
     outputs = plan.analysis.outputs(context, result)
-    checks = {entry.name: entry for entry in plan.analysis.report(context, result).checks}
-    return SimpleNamespace(run=filled, search=result, results=outputs.results, files=outputs.files, checks=checks)
+    findings = plan.analysis.report(context, result)
+    checks = {entry.name: entry for entry in findings.checks}
+    return SimpleNamespace(run=filled, search=result, results=outputs.results, files=outputs.files, checks=checks, answer=findings.answer)
 
 
 @pytest.fixture(scope="session")

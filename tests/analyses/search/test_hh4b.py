@@ -32,7 +32,9 @@ def test_the_model_has_every_uncertainty_and_subtracts_the_reweighted_signal(tra
     filled = trained.run.histograms["x500"]
     factor = trained.search.leading.scale / 0.02
     assert signal.yields.sum() == pytest.approx(factor * filled["m_hh/SR/target"].sum().value)
-    assert signal.variances.sum() == pytest.approx(factor**2 * filled["m_hh/SR/target"].sum().variance)
+    of_bins = [np.log(up.clip(1e-99) / down.clip(1e-99)) / 2 * signal.yields for up, down in signal.shapes.values()]
+    variance = signal.variances.sum() + np.sum(np.square(of_bins))
+    assert variance == pytest.approx(factor**2 * filled["m_hh/SR/target"].sum().variance)
     assert 0.02 < leaked.yields.sum() / signal.yields.sum() < 0.4
     np.testing.assert_allclose(channel.signal, signal.yields - leaked.yields - learned.yields)
     point = trained.results["limits"]["x500"]
@@ -189,3 +191,29 @@ def test_the_starter_picks_a_tagger_that_all_files_have_and_no_working_point():
     old = Sample("old.root", jets | {"Jet_btagDeepB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
     assert yaml.safe_load(ANALYSIS.starter.settings([new]))["btag"] == {"branch": "btagPNetB", "threshold": None}
     assert yaml.safe_load(ANALYSIS.starter.settings([new, old]))["btag"]["branch"] == "btagDeepFlavB"
+
+
+def test_a_few_heavy_simulated_events_do_not_merge_the_bins(samples, trained):
+    heavy = hh4b.multijet(60, seed=16) | {"genWeight": np.ones(60, np.float32)}
+    simulated = samples.dataset("heavy", heavy, kind="simulation", cross_section_pb=0.13 * 60_000 / 50_000)
+    datasets = {"multijet": samples.data, "x500": samples.signal, "heavy": simulated | {"sum_of_weights": "events"}}
+    job = samples.job(datasets=datasets, models=str(trained.run.folder / "models"))
+    fitted = samples.fit(job, "heavy")
+    assert len(fitted.results["templates"]["SR"]["edges"]) > 0.6 * len(trained.results["templates"]["SR"]["edges"])
+    by_hand = samples.refit(job | {"binning": {"edges": [250, 400, 440, 480, 520, 560, 700, 2050]}}, fitted.run)
+    automatic, chosen = (each.results["limits"]["x500"]["limit"]["expected"] for each in (fitted, by_hand))
+    assert automatic < 1.15 * chosen
+    assert fitted.checks["Extreme weights"].passed is False
+
+
+def test_a_bump_in_the_validation_region_fails_its_checks_and_taints_the_significance(samples, trained):
+    bump = hh4b.signal(8000, mass=500, seed=17)
+    datasets = {"multijet": samples.data, "bump": samples.dataset("bump", {name: bump[name] for name in samples.multijet if name in bump})}
+    datasets |= {"x500": samples.signal, "x700": samples.signal | {"mass": 700, "mass_branch": None, "cross_section_pb": 30}}
+    fitted = samples.fit(samples.job(datasets=datasets, models=str(trained.run.folder / "models"), unblind=True), "bump")
+    assert fitted.checks["Spurious signal"].passed is False
+    assert fitted.checks["Closure in the fitted bins"].passed is False
+    assert any("sigma over all signal points" in line and "Spurious signal" in line for line in fitted.answer)
+    first, second = fitted.results["limits"].values()
+    assert first["strength_of_one"] == second["strength_of_one"]
+    assert second["fit"]["pulls"] and second["impacts"]

@@ -63,10 +63,10 @@ def test_the_table_and_the_checks_name_failed_and_flagged_points(points):
     table = limit_table(points, mass_labels=("m_Y", "m_X"), unit="pb")
     assert [row[-1] for row in table.rows] == ["asymptotic", "fit failed", "asymptotic, too few events"]
     assert set(table.rows[1][3:-1]) == {"none"} and {len(row) for row in table.rows} == {len(table.header)}
-    convergence, events = limit_checks(points)
+    convergence, events, _ = limit_checks(points)
     assert convergence.passed is False and "broken: No limit. It broke." in convergence.detail
     assert events.passed is False and "heavy" in events.detail
-    assert [check.passed for check in limit_checks(points[1:2])] == [True, True]
+    assert [check.passed for check in limit_checks(points[1:2])] == [True, True, True]
 
 
 def test_users_names_are_not_read_as_mathematics(search_model):

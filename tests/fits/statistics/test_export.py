@@ -10,7 +10,7 @@ import pytest
 import uproot
 
 from demitasse.fits.export import fit_inputs, workspace
-from demitasse.fits.inference import fit_signal
+from demitasse.fits.inference import fit_signal, infer
 from demitasse.fits.model import BinnedModel, Channel, Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
@@ -86,7 +86,7 @@ def test_the_datacard_holds_the_workspaces_yields_and_variations(search_model, o
         assert data.axis().edges() == pytest.approx(model.channels[0].edges)
         assert card.observations[channel["name"]] == pytest.approx(sum(observation["data"]))
         assert [channel["name"], "autoMCStats", "0"] in card.tail
-        for sample in channel["samples"]:
+        for sample in (sample for sample in channel["samples"] if any(sample["data"])):
             (errors,) = (modifier["data"] for modifier in sample["modifiers"] if modifier["type"] == "staterror")
             assert card.template(channel["name"], sample["name"]).errors() == pytest.approx(errors)
         labels = (data.title, spec["measurements"][0]["name"], files["datacard.txt"].decode())
@@ -133,3 +133,17 @@ def test_a_model_without_signal_is_exported():
     files = fit_inputs(BinnedModel((Channel("sr", [0, 1, 2], (Sample("qcd", [3.0, 2.0], [0.1, 0.1]),)),)))
     assert pyhf.Workspace(json.loads(files["workspace.json"])).model().config.poi_name is None
     assert Card(files).columns == [("sr", "qcd", 1, 5.0)]
+
+
+def test_pyhf_and_cabinetry_find_our_limits_without_any_argument(search_model):
+    model = search_model(years=("2018",), bins=3, observed_strength=0.0).with_signal_scaled(0.5)
+    found = infer(model, impacts=False)
+    ours, spec = found.asymptotic_limit, workspace(replace(model, largest_strength=found.largest_strength))
+    try:
+        pdf, data = cabinetry.model_utils.model_and_data(spec)
+        observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(data, pdf)
+        theirs = cabinetry.fit.limit(pdf, data)
+    finally:
+        pyhf.set_backend("numpy", "scipy")
+    for limits in ((observed, *expected), (theirs.observed_limit, *theirs.expected_limit)):
+        assert np.array(limits) == pytest.approx((ours.observed, *ours.expected), rel=0.02)

@@ -14,6 +14,7 @@ from demitasse.fits.inference import (
     InferenceSettings,
     fit_background,
     fit_signal,
+    global_significance,
     infer,
     local_significance,
     minimise,
@@ -219,3 +220,44 @@ def test_toys_whose_best_fit_runs_away_still_give_a_limit():
         (Channel("c", [0, 1, 2], (Sample("s", [0, 12.0], [0, 9.0], signal=True), background), [13, 7]),)
     )
     assert toy_limit(model, toys=1000).observed == pytest.approx(upper_limit(model).observed, rel=0.25)
+
+
+def test_a_limit_is_the_last_crossing():
+    """With a leak that the free factor scales, a signal of any size cancels once that factor is 4."""
+
+    def limit(free_norm):
+        samples = (
+            Sample("s", [0.0, 4.0], signal=True),
+            Sample("b", [2.5, 2.5], free_norm="k"),
+            Sample("leak", [0.0, 1.0], signal=True, subtracted=True, free_norm=free_norm),
+        )
+        return upper_limit(BinnedModel((Channel("c", [0, 1, 2], samples),)))
+
+    assert np.isfinite(limit(None).expected).all()
+    assert limit("k").expected[4] == np.inf
+
+
+@pytest.mark.parametrize(("background", "observed"), [(0.5, 3), (2.0, 14)])
+def test_few_events_get_the_poisson_significance(counting_model, background, observed):
+    found = infer(counting_model(background, observed=observed), impacts=False)
+    assert found.significance == pytest.approx(stats.norm.isf(stats.poisson.sf(observed - 1, background)), abs=0.04)
+
+
+def test_the_global_significance_is_that_of_toys_in_which_every_mass_is_fitted():
+    x, background = np.arange(20), np.full(20, 1e4)
+    peaks = np.array([np.exp(-0.5 * ((x - mass) / 2) ** 2) for mass in range(3, 17)])
+    samples = [(Sample("s", peak, signal=True), Sample("b", background, free_norm="k")) for peak in peaks]
+    models = [BinnedModel((Channel("c", np.arange(21), each, background),)) for each in samples]
+    shapes = peaks - peaks.mean(axis=1, keepdims=True)
+    toys = np.random.default_rng(0).poisson(background, (200_000, 20)) - background
+    largest = (toys @ shapes.T / np.sqrt(1e4 * (shapes**2).sum(axis=1))).max(axis=1)
+    assert global_significance(models, 3.0) == pytest.approx(stats.norm.isf(np.mean(largest > 3)), abs=0.03)
+    assert global_significance(models[:1] * 5, 9.0) == pytest.approx(9, abs=0.02)
+
+
+def test_a_measurement_needs_no_background_and_gets_no_limit():
+    signal = Sample("s", [400.0, 500.0], norms={"luminosity": 1.04}, signal=True)
+    found = infer(BinnedModel((Channel("c", [0, 1, 2], (signal,), [480, 600], expects_signal=True),)))
+    assert found.limit is None and not found.failures
+    assert (found.strength.value, found.strength.error) == pytest.approx((1.2, 1.2 * np.hypot(0.039, 1080**-0.5)), rel=0.01)
+    assert found.fit.channels[0].postfit_samples["s"] == pytest.approx([480, 600], rel=1e-3)
