@@ -16,7 +16,7 @@ import uproot
 from demitasse.jobs.engine.events import nanoevents
 from demitasse.processors.columns import offsets, values
 from demitasse.processors.selection import Survivors
-from demitasse.processors.yxh.anomaly import UntaggedJets, jet_sequences
+from demitasse.processors.yxh.anomaly import ScoreInputs, UntaggedJets
 from demitasse.processors.yxh.constituents import KNOWN_LAYOUTS
 from demitasse.processors.yxh.selection import YXHSelection
 from demitasse.processors.yxh.settings import Cuts
@@ -25,7 +25,9 @@ from demitasse.simulation import yxh
 from demitasse.training.anomaly.settings import AnomalyTraining
 
 SELECTION = YXHSelection(Cuts(xbb={"threshold": yxh.TAG_THRESHOLD}), KNOWN_TAGGERS[0], "chMultiplicity")
-LEAST_MASS, THRESHOLD, TOLERANCE = 50, 0.5, 0.1
+LEAST_MASS, THRESHOLD, TOLERANCE = 50, 0.85, 0.1
+INPUTS = ScoreInputs(KNOWN_LAYOUTS[0], has_count=True)
+DECAYS = [(2, False, 80), (2, False, 200), (2, True, 200), (3, False, 200), (4, False, 300)]
 DISCRIMINANTS = {"score": 1, "n2b1": -1, "nConstituents": -1, "pt": 1, "msoftdrop": 1}
 """The sign of each is +1 where a high value counts as signal."""
 
@@ -39,20 +41,28 @@ def read(path):
         return simulated(tree.arrays(filter_name="/^[^n]/", how=dict))
 
 
+def survivors(events, entries, columns):
+    return Survivors(events, entries, columns, np.ones(len(entries)))
+
+
 def train(events, seed, sequence):
     from demitasse.training.anomaly.fit import fit_anomaly_score
 
     kept = SELECTION(events)
-    survivors = Survivors(events, kept.entries, kept.columns, np.ones(len(kept.entries)))
-    jets = UntaggedJets(KNOWN_LAYOUTS[0], 20, LEAST_MASS, seed)(survivors)
+    jets = UntaggedJets(INPUTS, 20, LEAST_MASS, seed)(survivors(events, kept.entries, kept.columns))
     return fit_anomaly_score([jets], settings=AnomalyTraining(sequence=sequence), seed=seed)
+
+
+def score_inputs(events, entries, jets):
+    mass = values(events, "FatJet_msoftdrop")[offsets(events, "FatJet_pt")[entries] + jets]
+    return INPUTS.of(survivors(events, entries, {"x_jet": jets, "m_x": mass}), np.arange(len(entries)), "x", 20)
 
 
 def jet_table(network, events, entries, jets):
     """The columns of `DISCRIMINANTS`, and the row in `entries`, of the jets that a job would score."""
     rows = offsets(events, "FatJet_pt")[entries] + jets
     table = {name: values(events, f"FatJet_{name}")[rows].astype(float) for name in DISCRIMINANTS if name != "score"}
-    table["score"] = network.predict(jet_sequences(events, entries, jets, layout=KNOWN_LAYOUTS[0], length=20))
+    table["score"] = network.predict(score_inputs(events, entries, jets))[1]
     table["row"] = np.arange(len(entries))
     kept = (table["msoftdrop"] > LEAST_MASS) & np.isfinite(table["score"])
     return {name: column[kept] for name, column in table.items()}
@@ -123,8 +133,8 @@ def print_multijet_efficiency(label, network, events):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="trainings of each network")
-    parser.add_argument("--sequence", choices=["prongs", "constituents"], default="prongs")
+    parser.add_argument("--seeds", type=int, default=1, help="trainings of each network")
+    parser.add_argument("--sequence", choices=["prongs", "constituents"])
     arguments = parser.parse_args()
     print("| Sample | Signal | Signal / multijet jets |", " | ".join(DISCRIMINANTS), "| score, other seeds | kept |")
     training = simulated(yxh.multijet(30_000, seed=100))
@@ -142,12 +152,13 @@ def main():
         print_aucs("Pythia", retrained, pythia, signals, trained_on=True)
         print_multijet_efficiency("Pythia", retrained[0], pythia)
     print_multijet_efficiency("built-in", networks[0], simulated(yxh.multijet(30_000, seed=103)))
-    for prongs, masses in {2: (80, 200, 300), 4: (200, 300)}.items():
-        for m_x in masses:
-            samples = {m_y: yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, seed=104) for m_y in (2000, 3000, 5000)}
-            scores = {m_y: x_jets(networks[0], simulated(one))["score"] for m_y, one in samples.items()}
-            cells = " | ".join(f"m_Y {m_y}: {share(score > THRESHOLD)}" for m_y, score in scores.items())
-            print(f"built-in, {prongs} prongs, m_X {m_x}: {cells}")
+    for prongs, heavy_flavour, m_x in DECAYS:
+        cells = []
+        for m_y in (2000, 3000, 5000):
+            signal = yxh.signal(1500, m_y=m_y, m_x=m_x, prongs=prongs, heavy_flavour=heavy_flavour, seed=104)
+            jets = x_jets(networks[0], simulated(signal))
+            cells.append(f"m_Y {m_y}: {share(jets['score'][abs(jets['msoftdrop'] / m_x - 1) < TOLERANCE] > THRESHOLD)}")
+        print(f"built-in, {prongs} prongs{' of b quarks' if heavy_flavour else ''}, m_X {m_x}: {' | '.join(cells)}")
 
 
 if __name__ == "__main__":

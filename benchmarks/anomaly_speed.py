@@ -34,7 +34,7 @@ def measure(label, branches, network, jets):
         clock.append(time.process_time())
         sequences = aligned_sequences(constituents, length=network.length)
         clock.append(time.process_time())
-        network.predict(sequences)
+        network.predict({"sequences": sequences, "jets": np.tile([100, 700, 40], (count, 1))})
         clock.append(time.process_time())
     stages = " | ".join(f"{1e6 * seconds / jets:.1f}" for seconds in np.diff(clock))
     print(f"| {label} | {len(constituents.pt) / jets:.0f} | {stages} | {jets / (clock[-1] - clock[0]):,.0f} |")

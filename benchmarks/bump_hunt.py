@@ -51,11 +51,27 @@ def global_p_values(
     return np.array([(hunt.exceeding + 1) / (hunt.toys + 1) for hunt in hunts])
 
 
+def tail(inputs: dict[str, Any], few: int, many: int) -> list[tuple[float, float]]:
+    """Global significances that 100 and 10 of `many` toys reach, each beside its extrapolation from `few` others."""
+    small, large = (hunt_bumps(**inputs, settings=BumpHuntSettings(toys=toys), fit=False) for toys in (few, many))
+    largest = np.sort(large.toy_significances[few:])[::-1]
+    p_values = [(rank / len(largest), np.exp(small.extrapolated_log_p(largest[rank - 1]))) for rank in (100, 10)]
+    return [(stats.norm.isf(true), stats.norm.isf(extrapolated)) for true, extrapolated in p_values]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uniformity", type=int, metavar="DATASETS", help="check the p-values, and time nothing")
+    parser.add_argument("--extrapolation", type=int, metavar="TOYS", help="check the tail against so many toys")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if options.extrapolation:
+        print("events  toys' global sigma  extrapolated from 10,000")
+        for events in (100, 2_000, 50_000):
+            inputs = simulate(np.random.default_rng(options.seed), *SIZES["small"][:2], events)
+            for from_toys, extrapolated in tail(inputs, 10_000, options.extrapolation):
+                print(f"{events:6}  {from_toys:18.2f}  {extrapolated:.2f}", flush=True)
+        return
     if datasets := options.uniformity:
         print("events  uncertainties  KS p   share below 0.01  0.05   0.5")
         for events, honest in ((100, True), (2_000, True), (50_000, True), (2_000, False)):

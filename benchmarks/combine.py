@@ -42,7 +42,9 @@ def in_pyhf(folder):
 def in_cabinetry(folder):
     import cabinetry
 
-    limit = cabinetry.fit.limit(*cabinetry.model_utils.model_and_data(json.loads((folder / "workspace.json").read_text())))
+    limit = cabinetry.fit.limit(
+        *cabinetry.model_utils.model_and_data(json.loads((folder / "workspace.json").read_text()))
+    )
     return limit.expected_limit[2], limit.observed_limit
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from demitasse.jobs.planning.networks import Networks, bound
+from demitasse.processors.histograms import fill_declared
 from demitasse.processors.inference import with_outputs
 from demitasse.processors.selection import Survivors
 
@@ -19,4 +20,6 @@ def inferred(analysis, context, dataset, survivors):
 
 
 def filled(analysis, context, dataset, survivors):
-    return analysis.fill(context, dataset)(inferred(analysis, context, dataset, survivors))
+    survivors = inferred(analysis, context, dataset, survivors)
+    outside_regions = [histogram for histogram in analysis.histograms(context, dataset) if histogram.where]
+    return analysis.fill(context, dataset)(survivors) | fill_declared(outside_regions, (), survivors)

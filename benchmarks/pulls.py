@@ -74,7 +74,10 @@ class Study:
         signal = survivors(self.context(0, signal=True), "signal", template, weight=injected / TEMPLATE_EVENTS)
         strengths, limits = [], []
         for seed in range(self.first_seed, self.first_seed + datasets):
-            parts = hh4b.multijet(self.events, seed=seed), hh4b.signal(np.random.default_rng(seed).poisson(injected), mass=self.mass, seed=seed)
+            parts = (
+                hh4b.multijet(self.events, seed=seed),
+                hh4b.signal(np.random.default_rng(seed).poisson(injected), mass=self.mass, seed=seed),
+            )
             events = ak.Array({name: ak.concatenate([part[name] for part in parts]) for name in BRANCHES})
             context = self.context(seed, signal=True)
             background = estimate(context, {"data": survivors(context, "data", events), "signal": signal})

@@ -65,6 +65,14 @@ class Sample:
         """The statistical error of each yield; 0 where the yield is, since the error is a factor on it."""
         return np.where(self.yields > 0, np.sqrt(0.0 if self.variances is None else self.variances), 0.0)
 
+    @property
+    def total_error(self) -> Array:
+        """The statistical error, and the mean size of each nuisance parameter's two shifts, in quadrature."""
+        variance = np.zeros_like(self.yields) if self.variances is None else self.variances
+        for name in dict.fromkeys((*self.shapes, *self.norms)):
+            variance = variance + np.abs(self.varied(name) - self.yields).mean(axis=0) ** 2
+        return np.asarray(np.sqrt(variance))
+
     def summed(self, add: Callable[[Array], Array]) -> "Sample":
         """The sample in other bins. `add` sums an array's old bins into the new ones."""
         return replace(

@@ -27,7 +27,7 @@ class Score(nn.Module):
 
 
 def inputs_of(branches):
-    columns = select(nanoevents({name: ak.Array(values) for name, values in branches.items()}, {}), 0.5).columns
+    columns = select(nanoevents({name: ak.Array(values) for name, values in branches.items()}, {}), 25, 0.5).columns
     x = np.stack([columns[name] for name in INPUTS], axis=1)
     return torch.from_numpy(x[np.isfinite(x).all(axis=1)]).float()
 

@@ -46,8 +46,8 @@ def tag_odds(pt: Array, eta: Array, phi: Array, jets: Array, *, interactions: bo
     """The true ratio of 4b to 2b events, given the (events, 4) hardest good jets and the number of good jets.
 
     4b events are softer and more central, and have closer and more jets. The rule depends only on the default inputs
-    of the reweighting, so the same one holds in every region. With `interactions`, the effect of each input also depends
-    on another.
+    of the reweighting, so the same one holds in every region. With `interactions`, the effect of each input also
+    depends on another.
     """
     pairs = combinations(range(4), 2)
     closest = np.min([kinematics.delta_r(eta[:, i], phi[:, i], eta[:, j], phi[:, j]) for i, j in pairs], axis=0)
@@ -80,7 +80,9 @@ def multijet(events: int, *, seed: int = 0, interactions: bool = False) -> dict[
     jets = _Jets(*(np.concatenate([getattr(part, field.name) for part in parts])[:events] for field in fields(_Jets)))
 
     hardest = np.arange(events)[:, None], np.argsort(~jets.good, axis=1, kind="stable")[:, :4]
-    odds = tag_odds(jets.pt[hardest], jets.eta[hardest], jets.phi[hardest], jets.good.sum(axis=1), interactions=interactions)
+    odds = tag_odds(
+        jets.pt[hardest], jets.eta[hardest], jets.phi[hardest], jets.good.sum(axis=1), interactions=interactions
+    )
     draw = rng.uniform(0, 1.2 + odds)
     tags = 2 + (draw > 1) + (draw > 1.2)
     tagged = np.zeros(jets.pt.shape, bool)

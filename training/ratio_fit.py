@@ -123,7 +123,9 @@ class _Fit:
         """Batches are half source and half target, since the smaller sample limits the precision."""
         steps, half = self.settings.steps or 0, int(self.settings.batch_size) // 2
         sources, targets = (events.batches(half, self.generator) for events in (self.source, self.target))
-        optimiser = Adam(self.stack.parameters, self._penalties, memory=0.99, orthogonalised=len(self.stack.weights) - 1)
+        optimiser = Adam(
+            self.stack.parameters, self._penalties, memory=0.99, orthogonalised=len(self.stack.weights) - 1
+        )
         for step in range(steps):
             x, shares = (torch.cat(pair, dim=-1) for pair in zip(next(sources), next(targets), strict=True))
             optimiser.step(self._gradients(x, shares, half), self.settings.learning_rate * one_cycle(step, steps))

@@ -89,6 +89,6 @@ def with_log_normal_errors(sample: Sample, channel: str, signal_events: float) -
     matters = errors > _LEAST_SIGNAL_ERROR * signal_events
     for index in np.flatnonzero(matters):
         factors = np.ones(len(errors))
-        factors[index] = np.exp(min(errors[index] / sample.yields[index], 1))
+        factors[index] = 1 + min(errors[index] / sample.yields[index], 1)
         shapes[f"{BIN_STATISTICS}{channel}_{sample.name}_bin{index}"] = sample.yields * factors, sample.yields / factors
     return replace(sample, variances=np.where(matters, 0, errors**2), shapes=shapes)

@@ -13,7 +13,7 @@ from ...jobs.analysis import Context, Outputs
 from ..binned_fit.outputs import model_histograms
 from .model import build_model
 from .settings import TemplatesJob
-from .stacks import Stacks, total_error
+from .stacks import Stacks
 
 if TYPE_CHECKING:
     from ...fits.inference import Inference, ModelFit
@@ -85,7 +85,7 @@ def outputs(context: Context[TemplatesJob], result: TemplatesResult) -> Outputs:
 
 def _yields(stacks: Stacks, region: str) -> dict[str, Any]:
     def described(sample: Sample) -> dict[str, float]:
-        return {"value": float(sample.yields[0]), "error": float(total_error(sample)[0])}
+        return {"value": float(sample.yields[0]), "error": float(sample.total_error[0])}
 
     stack = stacks.yields(region, stacks.job.years)
     return {

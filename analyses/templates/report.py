@@ -21,7 +21,7 @@ from ..binned_fit.report.variations import variation_section
 from ..binned_fit.settings import Year, of_year
 from .fit import TemplatesResult
 from .settings import Process, TemplatesJob
-from .stacks import Stack, Stacks, total_error
+from .stacks import Stack, Stacks
 
 _UNIT = "times the sample"
 
@@ -80,7 +80,7 @@ def _answer(job: TemplatesJob, result: TemplatesResult, points: list[LimitPoint]
 
 
 def _with_error(sample: Sample) -> str:
-    value, error = sample.yields[0], total_error(sample)[0]
+    value, error = sample.yields[0], sample.total_error[0]
     digits = max(0, 1 - int(np.floor(np.log10(error)))) if error > 0 else 0
     return f"{value:,.{digits}f} ± {error:,.{digits}f}"
 
@@ -167,7 +167,7 @@ def _draw_stacks(panels: Mapping[tuple[str, int], tuple[Variable, Stack]], looks
             pair,
             edges,
             [(looks[sample.name], sample.yields) for sample in stack.stacked],
-            total_error(stack.total) if stack.total else np.zeros(len(edges) - 1),
+            stack.total.total_error if stack.total else np.zeros(len(edges) - 1),
             stack.observed,
             {looks[sample.name].label: sample.yields for sample in stack.overlaid},
             xlabel=axis.title,

@@ -32,14 +32,6 @@ class Stack:
         return added("total", self.stacked) if self.stacked else None
 
 
-def total_error(sample: Sample) -> Array:
-    """The statistical error, and the mean size of each nuisance parameter's two shifts, in quadrature."""
-    variance = np.zeros_like(sample.yields) if sample.variances is None else sample.variances
-    for name in dict.fromkeys((*sample.shapes, *sample.norms)):
-        variance = variance + np.abs(sample.varied(name) - sample.yields).mean(axis=0) ** 2
-    return np.asarray(np.sqrt(variance))
-
-
 @dataclass(frozen=True)
 class Stacks:
     job: TemplatesJob

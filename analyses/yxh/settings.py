@@ -48,11 +48,21 @@ class Windows(Settings):
 class Anomaly(Settings):
     enabled: Annotated[bool, SAME_EVENTS] = True
     """Even so, the region is off where the files have no constituents."""
-    threshold: Annotated[float, Affects.FILL] = 0.5
-    """X candidates that score higher are in the anomaly region. The training jets' mean score is 0.5."""
+    share: Annotated[float, Field(gt=0, lt=1), Affects.FILL] = 0.15
+    """The share of multijet X candidates that the region keeps, at any jet mass and pT."""
+    score: Annotated[str | None, Affects.TRAIN] = None
+    """Your own score in place of the built-in one: a column, or a branch of `FatJet`. High is anomalous."""
+    threshold: Annotated[float | None, Affects.FILL] = None
+    """In place of `share`, a plain cut on the score."""
     min_jet_mass: Annotated[NonNegativeFloat, Affects.TRAIN] = 50
     """Lighter jets are neither trained on nor scored."""
     training: Annotated[AnomalyTraining, Affects.TRAIN] = AnomalyTraining()
+
+    @model_validator(mode="after")
+    def _has_one_cut(self) -> Self:
+        if self.threshold is not None and "share" in self.model_fields_set:
+            raise ValueError("give `share` or `threshold`, not both")
+        return self
 
 
 class YXHBackground(BackgroundSettings):
@@ -61,7 +71,7 @@ class YXHBackground(BackgroundSettings):
     non_closure: Annotated[bool, Affects.FIT] = True
     """Add the smoothed trend of data / prediction in the low sideband as a shape uncertainty."""
     normalisation: Annotated[Literal["fixed", "floating"], Affects.FIT] = "floating"
-    """Of the two-prong fits. The bump hunt always refits it."""
+    """Of the fits for limits. The bump hunt always refits it."""
 
 
 class YXHDataset(SearchDataset):

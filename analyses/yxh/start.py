@@ -40,7 +40,7 @@ def _settings(samples: Sequence[Sample]) -> str:
     if lacking := [sample.path for sample in samples if not constituents_in(sample.branches)]:
         anomaly = f"# The anomaly region needs jet constituents in the data, and {len(lacking)} of the files have none."
     else:
-        anomaly = "anomaly: {threshold: 0.5}  # the mean score of the training jets; raise it to keep fewer"
+        anomaly = "anomaly: {share: 0.15}  # of multijet jets, which the anomaly region keeps"
     models = "# models: out/models  # those of an earlier run; left out, the job trains them"
     if all("genWeight" in sample.branches for sample in samples):
         models = "models: builtin  # there are no data to train on; run with --until fill"

@@ -52,7 +52,10 @@ def _entries(sample: Sample, channel: Channel) -> list[Json]:
     if not shifts or sample.errors.sum() < _LARGE_ERROR * sample.yields.sum():
         return [whole]
     factors = [each for each in modifiers if each["type"] in ("normfactor", "normsys")]
-    from_zero = [each | {"data": {side: (yields - sample.yields).tolist() for side, yields in each["data"].items()}} for each in shifts]
+    from_zero = [
+        each | {"data": {side: (yields - sample.yields).tolist() for side, yields in each["data"].items()}}
+        for each in shifts
+    ]
     return [
         whole | {"modifiers": [each for each in modifiers if each["type"] != "histosys"]},
         {"name": f"{name}-shapes", "data": [0.0] * len(sample.yields), "modifiers": [*factors, *from_zero]},

@@ -1,46 +1,53 @@
 """A BumpHunter search along y in overlapping windows of x, with one global significance for all of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import JsonValue
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ...core.arrays import Array
 from ...core.errors import FitError
 from ..binning import add_bins, merged, positions
 from ..model import BinnedModel, Channel, Sample
-from .bump_scan import Scanner, relative_share_variance
+from .bump_scan import Intervals, Pool, Scanner
 from .model_fit import ModelFit, fit_background
 from .settings import BumpHuntSettings
 
-NORMALISATION = "background_normalisation"
 _BATCH = 250
+_MOST_FROM_CUT = 3
+_FEWEST_TOYS = 20
+"""With fewer toys beyond the data, their tail is extrapolated."""
 
 
 @dataclass(frozen=True)
 class WindowScan:
     window: tuple[float, float]
     edges: Array
-    """Of y, after merging."""
+    """Of y, merged for the plot and the fit. The scan uses the bins as they were given."""
     observed: Array
     expected: Array
-    """The background, normalised to the data in this window."""
+    """The background, as the data outside the y of the largest excess of all normalise it."""
     expected_error: Array
-    """What the templates' statistics and the nuisances leave once the normalisation is fixed."""
-    bump: tuple[float, float] | None
+    bump: tuple[float, float] | None = None
     """The interval of y with the most significant excess; None if no interval has one."""
-    bump_observed: float
-    bump_expected: float
-    local_p: float
-    local_significance: float
-    window_p: float
-    """The share of toys with a more significant excess anywhere in this window."""
-    fit: ModelFit | None
+    bump_observed: float = 0.0
+    bump_expected: float = 0.0
+    """It includes whatever a signal has added to the template."""
+    local_significance: float = 0.0
+    template_significance: float = 0.0
+    """The part of it that comes from the excess over the template alone."""
+    window_p: float = 1.0
+    """The share of toys with as significant an excess anywhere in this window."""
+    fit: ModelFit | None = None
     """The background-only fit with every nuisance profiled."""
     failure: str | None = None
     """Why there is no fit. The scan does not depend on it."""
+
+    @property
+    def local_p(self) -> float:
+        return float(ndtr(-self.local_significance))
 
     def summary(self) -> dict[str, JsonValue]:
         return {
@@ -51,6 +58,7 @@ class WindowScan:
             "bump_expected": self.bump_expected,
             "local_p": self.local_p,
             "local_significance": self.local_significance,
+            "template_significance": self.template_significance,
             "window_p": self.window_p,
             "goodness_of_fit_p": None if self.fit is None else self.fit.goodness_of_fit,
             "failure": self.failure,
@@ -58,86 +66,83 @@ class WindowScan:
 
 
 @dataclass(frozen=True)
-class SkippedWindow:
-    """A window whose predicted background is too thin to give a shape."""
-
-    window: tuple[float, float]
-    events: float
-
-
-@dataclass(frozen=True)
 class BumpHunt:
     windows: tuple[WindowScan, ...]
-    skipped: tuple[SkippedWindow, ...]
     toy_significances: Array
     """The largest local significance of each toy, over all windows."""
-    exceeding: int
-    """How many toys reach the data's."""
+    intervals: int
+    """How many were tested."""
+    leak: float | None = None
+    """What a signal adds to the template for each event that it adds to the data, if that is known."""
 
     @property
     def best(self) -> WindowScan:
-        return min(self.windows, key=lambda scan: (scan.local_p, -scan.local_significance))
+        return max(self.windows, key=lambda scan: scan.local_significance)
 
     @property
     def toys(self) -> int:
         return len(self.toy_significances)
 
     @property
-    def is_bound(self) -> bool:
-        """Whether no toy reached the data. `global_p` is then an upper bound at 95 % confidence."""
-        return self.exceeding == 0
+    def exceeding(self) -> int:
+        """How many toys reach the data. Counts are discrete, so toys can tie with the data, and those count."""
+        return int(np.sum(self.toy_significances >= self.best.local_significance - 1e-9))
+
+    @property
+    def is_extrapolated(self) -> bool:
+        return self.exceeding < _FEWEST_TOYS
+
+    @property
+    def _log_global_p(self) -> float:
+        if self.is_extrapolated:
+            return self.extrapolated_log_p(self.best.local_significance)
+        return float(np.log((self.exceeding + 1) / (self.toys + 1)))
+
+    def extrapolated_log_p(self, local: float) -> float:
+        """The logarithm of the global p-value of a local significance that few toys reach, or none.
+
+        Beyond the toys, the expected number of excesses falls as exp(-Z^2 / 2), as in Gross and Vitells's estimate of
+        the trials factor. It is never more than if all intervals were independent.
+        """
+        last = np.sort(self.toy_significances)[-_FEWEST_TOYS]
+        from_toys = np.log(_FEWEST_TOYS / self.toys) - (local**2 - last**2) / 2
+        return float(min(from_toys, np.log(self.intervals) + log_ndtr(-local), 0.0))
 
     @property
     def global_p(self) -> float:
-        return float(1 - 0.05 ** (1 / self.toys)) if self.is_bound else (self.exceeding + 1) / (self.toys + 1)
+        return float(np.exp(self._log_global_p))
 
     @property
     def global_significance(self) -> float:
-        return max(0.0, -float(ndtri(self.global_p)))
+        return max(0.0, -float(ndtri_exp(self._log_global_p)))
+
+    @property
+    def signal_events(self) -> float | None:
+        """The size of a signal that would give the largest excess, allowing for its leak into the template."""
+        return None if self.leak is None else (self.best.bump_observed - self.best.bump_expected) / (1 - self.leak)
 
     def sentence(self, *, x: str = "m_X", y: str = "m_Y", unit: str = "GeV") -> str:
         best = self.best
         if best.bump is None:
             return "The bump hunt finds no interval with more events than the background."
-        result = (
-            f"above {self.global_significance:.1f} sigma globally (none of {self.toys:,} toys reaches it)"
-            if self.is_bound
-            else f"{self.global_significance:.1f} sigma globally (p = {self.global_p:.2g})"
-        )
+        method = f", extrapolated from {self.toys:,} toys" if self.is_extrapolated else ""
         return (
             f"The largest excess is at {y} {best.bump[0]:g} to {best.bump[1]:g} {unit} in the {x} window "
             f"{best.window[0]:g} to {best.window[1]:g} {unit}: {best.bump_observed:.0f} events where "
-            f"{best.bump_expected:.1f} are expected, {best.local_significance:.1f} sigma locally and {result}."
+            f"{best.bump_expected:.1f} are expected, {best.local_significance:.1f} sigma locally and "
+            f"{self.global_significance:.1f} sigma globally (p = {self.global_p:.2g}{method})."
         )
 
     def summary(self) -> dict[str, JsonValue]:
         return {
             "global_p": self.global_p,
             "global_significance": self.global_significance,
-            "is_bound": self.is_bound,
+            "is_extrapolated": self.is_extrapolated,
             "toys": self.toys,
+            "signal_events": self.signal_events,
             "best": self.best.summary(),
             "windows": [scan.summary() for scan in self.windows],
-            "skipped": [{"window": list(skip.window), "events": skip.events} for skip in self.skipped],
         }
-
-
-@dataclass(frozen=True)
-class _Window:
-    """How one window's spectrum is made of the cells."""
-
-    bounds: tuple[float, float]
-    cells: slice
-    cuts: Array
-    """The edges of y that are kept, as indices."""
-
-    @property
-    def bins(self) -> int:
-        return len(self.cuts) - 1
-
-    def spectrum(self, values: Array) -> Array:
-        """(..., x cells, y bins) to (..., merged bins)."""
-        return add_bins(values[..., self.cells, :].sum(axis=-2), self.cuts)
 
 
 def hunt_bumps(
@@ -147,50 +152,115 @@ def hunt_bumps(
     x_edges: Sequence[float] | Array,
     y_edges: Sequence[float] | Array,
     windows: Sequence[tuple[float, float]],
+    cut: tuple[Array, Array] | None = None,
     settings: BumpHuntSettings | None = None,
     seed: int = 0,
     fit: bool = True,
 ) -> BumpHunt:
-    """`observed` and the arrays of `background` are (x cells, y bins). Each window runs between two of `x_edges`.
+    """Find the most significant excess of `observed` over `background`, whose arrays are (x cells, y bins).
 
-    Raises `FitError` if no window has enough background to scan. `fit=False` leaves out the background-only fits.
+    Each window runs between two of `x_edges`. `fit=False` leaves out each window's background-only fit.
+
+    `cut` has the events that pass and fail the cut that defines the region, of the data and the template's source
+    together. A signal that leaks into the template hides there, but raises the share that passes, which is tested too.
     """
-    settings = settings or BumpHuntSettings()
+    settings, rng = settings or BumpHuntSettings(), np.random.default_rng(seed)
     x_edges, y_edges, observed = (np.asarray(array, dtype=float) for array in (x_edges, y_edges, observed))
     _check_cells(background, observed, (len(x_edges) - 1, len(y_edges) - 1))
-    every = [_layout(background, window, x_edges, settings.min_effective_events) for window in windows]
-    layouts = [layout for layout in every if layout.bins > settings.min_width]
-    skipped = [SkippedWindow(w.bounds, float(observed[w.cells].sum())) for w in every if w.bins <= settings.min_width]
-    if not layouts:
-        raise FitError(
-            f"No window has the background to fill {settings.min_width + 1} bins with "
-            f"{settings.min_effective_events:g} template events each. The bump hunt needs more data or wider windows."
-        )
+    cells = [slice(*positions(x_edges, window, "The bump hunt's windows")) for window in windows]
+    pools, counts = [Pool.of(background, observed, rng)], [observed]
+    if cut is not None:
+        pools.append(Pool.of_cut(*cut, y_edges))
+        counts.append(cut[0])
+    intervals = Intervals.of(pools[0].events, cells, settings)
+    if not len(intervals.start):
+        raise FitError("No window has an interval with events. The bump hunt needs more data or wider windows.")
 
-    templates = [background.summed(layout.spectrum).floored()[0] for layout in layouts]
-    # A variation with no events left has no shape.
-    templates = [replace(t, shapes={k: v for k, v in t.shapes.items() if v[0].any() and v[1].any()}) for t in templates]
-    scanners = [Scanner(template, settings) for template in templates]
+    # The first scans find the bins that must have no say in the normalisation.
+    left_out = slice(0)
+    for _ in range(3):
+        scanners = [
+            Scanner(
+                pool,
+                pool.fitted(own, left_out),
+                intervals,
+                systematics=settings.uncertainties_in_scan or pool is not pools[0],
+            )
+            for pool, own in zip(pools, counts, strict=True)
+        ]
+        parts = [
+            each.significances(own[None], 0 * each.nuisances[None])[0]
+            for each, own in zip(scanners, counts, strict=True)
+        ]
+        significances = _combined(*parts)
+        left_out = intervals.with_margins(int(significances.argmax()))
+    toys = _largest_in_toys(scanners, intervals, settings.toys, rng)
 
-    def largest_excesses(counts: Array, *, toys: bool) -> Array:
-        """(datasets, x cells, y bins) to local significances, (datasets, windows)."""
-        pairs = zip(scanners, layouts, strict=True)
-        return np.stack([scanner.scan(layout.spectrum(counts), toys=toys)[0] for scanner, layout in pairs], axis=1)
-
-    # Counts are discrete, so toys can tie with the data, and those count.
-    thresholds = largest_excesses(observed[None], toys=False)[0] - 1e-9
-    reaching, batches = np.zeros(len(layouts)), []
-    for counts in _draw_cells(background, _fitted_norms(background, observed, layouts), settings.toys, seed):
-        significances = largest_excesses(counts, toys=True)
-        reaching += np.sum(significances >= thresholds, axis=0)
-        batches.append(significances.max(axis=1))
-    toys, window_p = np.concatenate(batches), (reaching + 1) / (settings.toys + 1)
-
+    odds = np.exp(pools[0].responses @ scanners[0].nuisances)
+    normalised = replace(background.summed(lambda values: odds * values), variances=(odds * background.errors) ** 2)
     scans = []
-    for layout, template, scanner, p in zip(layouts, templates, scanners, window_p.tolist(), strict=True):
-        scan = _scan_data(layout.bounds, y_edges[layout.cuts], layout.spectrum(observed), template, scanner, p)
-        scans.append(_with_fit(scan, template, seed) if fit else scan)
-    return BumpHunt(tuple(scans), tuple(skipped), toys, int(np.sum(toys >= thresholds.max())))
+    for number, (window, rows) in enumerate(zip(windows, cells, strict=True)):
+        template = normalised.summed(lambda values: values[rows].sum(axis=0))  # noqa: B023
+        spectrum = observed[rows].sum(axis=0)
+        scan = _window(window, y_edges, spectrum, template, settings, seed if fit else None)
+        own = np.where(intervals.window == number, significances, 0)
+        if own.any():
+            start, stop = intervals.start[own.argmax()], intervals.stop[own.argmax()]
+            scan = replace(
+                scan,
+                bump=(float(y_edges[start]), float(y_edges[stop])),
+                bump_observed=float(spectrum[start:stop].sum()),
+                bump_expected=float(template.yields[start:stop].sum()),
+                local_significance=float(own.max()),
+                template_significance=float(parts[0][own.argmax()]),
+                window_p=(int(np.sum(toys[:, number] >= own.max() - 1e-9)) + 1) / (settings.toys + 1),
+            )
+        scans.append(scan)
+    return BumpHunt(tuple(scans), toys.max(axis=1), len(intervals.start))
+
+
+def _combined(over_template: Array, of_cut: Array | None = None) -> Array:
+    """The two tests are independent. The cut's alone makes no excess, since it does not ask for the tag."""
+    return (
+        over_template if of_cut is None else np.hypot(over_template, np.minimum(of_cut, _MOST_FROM_CUT * over_template))
+    )
+
+
+def _largest_in_toys(scanners: Sequence[Scanner], intervals: Intervals, toys: int, rng: np.random.Generator) -> Array:
+    """(toys, windows). Each toy is drawn once, so windows that overlap share their events."""
+    scanned, firsts = np.unique(intervals.window, return_index=True)
+    largest = np.zeros((toys, len(intervals.cells)), np.float64)
+    for done in range(0, toys, _BATCH):
+        parts = [scanner.significances(*scanner.draw(min(_BATCH, toys - done), rng)) for scanner in scanners]
+        largest[done : done + _BATCH, scanned] = np.maximum.reduceat(_combined(*parts), firsts, axis=1)
+    return largest
+
+
+def _window(
+    window: tuple[float, float],
+    edges: Array,
+    counts: Array,
+    template: Sample,
+    settings: BumpHuntSettings,
+    seed: int | None,
+) -> WindowScan:
+    """A window's spectrum in bins that can be fitted, and with a `seed` its fit."""
+    cuts = merged(
+        np.arange(len(edges)), template.yields, template.errors**2, min_effective=settings.min_effective_events
+    )
+    template = template.summed(lambda values: add_bins(values, cuts)).floored()[0]
+    template = replace(
+        template, shapes={name: pair for name, pair in template.shapes.items() if all(map(np.any, pair))}
+    )
+    bounds = float(window[0]), float(window[1])
+    scan = WindowScan(bounds, edges[cuts], add_bins(counts, cuts), template.yields, template.total_error)
+    if seed is None:
+        return scan
+    try:
+        model = BinnedModel((Channel(f"{window[0]:g} to {window[1]:g}", scan.edges, (template,), scan.observed),))
+        return replace(scan, fit=fit_background(model, seed=seed))
+    except FitError as error:
+        return replace(scan, failure=str(error) if template.yields.any() else "It has no predicted background.")
 
 
 def _check_cells(background: Sample, observed: Array, shape: tuple[int, int]) -> None:
@@ -203,73 +273,5 @@ def _check_cells(background: Sample, observed: Array, shape: tuple[int, int]) ->
             raise FitError(f"The bump hunt needs {what} as finite numbers of shape {shape}; it has {values.shape}.")
     if (observed < 0).any() or not np.allclose(observed, np.round(observed), rtol=0, atol=1e-6):
         raise FitError("The bump hunt needs counts of events, and these data are weighted or Asimov data.")
-
-
-def _layout(background: Sample, window: tuple[float, float], x_edges: Array, min_effective_events: float) -> _Window:
-    """The data play no part in merging the bins, so toys are treated alike."""
-    cells = slice(*positions(x_edges, window, "The bump hunt's windows"))
-    yields, variances = background.yields[cells].sum(axis=0), (background.errors[cells] ** 2).sum(axis=0)
-    cuts = merged(np.arange(len(yields) + 1), yields, variances, min_effective=min_effective_events)
-    return _Window((float(window[0]), float(window[1])), cells, cuts)
-
-
-def _fitted_norms(background: Sample, observed: Array, layouts: Sequence[_Window]) -> Array:
-    """For each x cell, the mean fitted normalisation of the windows that hold it; 0 outside all of them."""
-    sums, counts = np.zeros((2, len(observed)))
-    for layout in layouts:
-        sums[layout.cells] += observed[layout.cells].sum() / background.yields[layout.cells].sum()
-        counts[layout.cells] += 1
-    return np.asarray(sums / np.maximum(counts, 1))
-
-
-def _draw_cells(background: Sample, norms: Array, toys: int, seed: int) -> Iterator[Array]:
-    """Batches of toys, (toys, x cells, y bins). Each is drawn once, so windows that overlap share their events.
-
-    The nuisances that only scale the background are left out: the refitted normalisation takes them back.
-    """
-    rng = np.random.default_rng(seed)
-    filled = (background.yields > 0) & (norms[:, None] > 0)
-    nominal, norm = background.yields[filled], np.broadcast_to(norms[:, None], filled.shape)[filled]
-    shifts = np.array([varied[filled] - nominal for pair in background.shapes.values() for varied in pair])
-    shifts = shifts.reshape(2 * len(background.shapes), len(nominal))
-    # A gamma distribution is what a Poisson count of effective events says of its mean, and it is never negative.
-    effective = 1 / np.maximum((background.errors[filled] / nominal) ** 2, 1e-12)
-    for done in range(0, toys, _BATCH):
-        size = min(_BATCH, toys - done)
-        nuisances = rng.standard_normal((size, len(background.shapes), 1))
-        mean = nominal + np.maximum(nuisances * [1, -1], 0.0).reshape(size, len(shifts)) @ shifts
-        counts = np.zeros((size, *filled.shape))
-        counts[:, filled] = rng.poisson(np.maximum(mean, 0.0) * norm * rng.gamma(effective, 1 / effective, mean.shape))
-        yield counts
-
-
-def _scan_data(
-    window: tuple[float, float], edges: Array, counts: Array, template: Sample, scanner: Scanner, window_p: float
-) -> WindowScan:
-    (significance,), (interval,) = scanner.scan(counts[None], toys=False)
-    start, stop = scanner.intervals[interval] if significance > -np.inf else (0, 0)
-    expected = template.yields * counts.sum() / template.yields.sum()
-    return WindowScan(
-        window=window,
-        edges=edges,
-        observed=counts,
-        expected=expected,
-        expected_error=expected * np.sqrt(relative_share_variance(template, np.eye(len(counts)))),
-        bump=(float(edges[start]), float(edges[stop])) if stop else None,
-        bump_observed=float(counts[start:stop].sum()),
-        bump_expected=float(expected[start:stop].sum()),
-        local_p=float(ndtr(-significance)),
-        local_significance=max(0.0, float(significance)),
-        window_p=window_p,
-        fit=None,
-    )
-
-
-def _with_fit(scan: WindowScan, template: Sample, seed: int) -> WindowScan:
-    name = f"{scan.window[0]:g} to {scan.window[1]:g}"
-    sample = replace(template, free_norm=template.free_norm or NORMALISATION)
-    try:
-        model = BinnedModel((Channel(name, scan.edges, (sample,), scan.observed),))
-        return replace(scan, fit=fit_background(model, seed=seed))
-    except FitError as error:
-        return replace(scan, failure=str(error) if scan.observed.any() else "The window has no events.")
+    if np.maximum(background.yields, 0).sum() <= 0:
+        raise FitError("No background is predicted in any window. The bump hunt needs more data.")

@@ -119,7 +119,9 @@ class Likelihood:
                 if response.shapes is not None:
                     shifts[:, place[name], row, bins] = sample.sign * odd_even @ (response.shapes - sample.yields)
         self._shifts = shifts.reshape(2, len(place), self._yields.size)
-        self._shifts_by_sample = shifts.transpose(0, 2, 3, 1).reshape(2, len(samples), len(self.background) * len(place))
+        self._shifts_by_sample = shifts.transpose(0, 2, 3, 1).reshape(
+            2, len(samples), len(self.background) * len(place)
+        )
 
         self.data = Data(
             np.concatenate([channel.data for channel in model.channels])[None],
@@ -161,7 +163,9 @@ class Likelihood:
             axis=2,
         )
         jacobian = shape.transpose(0, 2, 1) @ norm_slopes
-        odd_slopes, even_slopes = (norm @ self._shifts_by_sample).reshape(2, len(norm), len(self.background), nuisances.shape[1])
+        odd_slopes, even_slopes = (norm @ self._shifts_by_sample).reshape(
+            2, len(norm), len(self.background), nuisances.shape[1]
+        )
         jacobian[:, :, first:] += odd_slopes + even_slopes * even_slope[:, None, :]
 
         constrained = np.arange(self.size) >= first

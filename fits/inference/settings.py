@@ -24,11 +24,11 @@ class BumpHuntSettings(Settings):
     max_width: int | None = Field(default=None, ge=1)
     """The widest interval, in bins. Left out, it is half of a window's bins."""
     toys: int = Field(default=10_000, ge=100, le=10_000_000)
-    """Pseudo-experiments for the global p-value. 10,000 reach 3.4 sigma; 5 sigma needs about 10 million."""
+    """Pseudo-experiments for the global p-value. Beyond their reach it is extrapolated."""
     min_effective_events: float = Field(default=5.0, ge=0)
-    """Bins are merged until each one's prediction rests on this many effective template events."""
+    """For each window's plot and fit, bins are merged to this many template events. The scan merges none."""
     uncertainties_in_scan: bool = True
-    """Whether local p-values allow for the prediction's uncertainty. If not they are plain Poisson tails."""
+    """Whether local significances allow for the systematic uncertainties. The global one always does."""
 
     @model_validator(mode="after")
     def _widths_in_order(self) -> Self:

@@ -278,7 +278,9 @@ def plain(name: str, array: ak.Array) -> ak.Array:
 def _form_of(array: ak.Array) -> dict[str, Any]:
     """Without the keys that are None, which coffea's schemas do not expect."""
     text = plain("", array).layout.form.to_json()
-    return dict(json.loads(text, object_hook=lambda part: {key: each for key, each in part.items() if each is not None}))
+    return dict(
+        json.loads(text, object_hook=lambda part: {key: each for key, each in part.items() if each is not None})
+    )
 
 
 def _spread(size: int) -> list[tuple[int, int]]:

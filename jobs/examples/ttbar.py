@@ -6,12 +6,12 @@ import numpy as np
 from demitasse.jobs import Correction, Selected, Variation, selected
 
 
-def select(events: ak.Array, working_point: float) -> Selected:
+def select(events: ak.Array, least_pt: float, working_point: float) -> Selected:
     electrons, muons, jets = events.Electron, events.Muon, events.Jet
-    good_electrons = (electrons.pt > 30) & (abs(electrons.eta) < 2.1) & (electrons.sip3d < 4)
-    good_muons = (muons.pt > 30) & (abs(muons.eta) < 2.1) & (muons.sip3d < 4)
+    good_electrons = (electrons.pt > least_pt) & (abs(electrons.eta) < 2.1) & (electrons.sip3d < 4)
+    good_muons = (muons.pt > least_pt) & (abs(muons.eta) < 2.1) & (muons.sip3d < 4)
     leptons = ak.sum(good_electrons, axis=1) + ak.sum(good_muons, axis=1)
-    jets = jets[(jets.pt > 30) & (abs(jets.eta) < 2.4) & (jets.jetId >= 4)]
+    jets = jets[(jets.pt > least_pt) & (abs(jets.eta) < 2.4) & (jets.jetId >= 4)]
     tags = ak.sum(jets.btagCSVV2 > working_point, axis=1)
 
     # The hadronic top is the three jets with the largest pT together, among those that have a b tag.

@@ -2,7 +2,7 @@
 # are those after their filter of one lepton. For CMS's open data of 2015, ttbar has 729.84 pb and W + jets 15566 pb.
 analysis: templates
 selection: ttbar:select
-options: {working_point: 0.5}
+options: {least_pt: 25, working_point: 0.5}
 simulated: true
 luminosity_fb: 3.378
 luminosity_uncertainty: 0.03
@@ -26,7 +26,7 @@ networks:
 
 regions: [one_tag, two_tags]
 histograms:
-  h_t: {bins: 25, range: [110, 610], label: $H_T$, unit: GeV}
+  h_t: {bins: 25, range: [50, 550], label: $H_T$, unit: GeV}
   m_bjj: {bins: 25, range: [50, 550], label: "$m_{bjj}$", unit: GeV}
   score: {bins: 20, range: [0, 1], label: Network score}
 fit: {one_tag: h_t, two_tags: m_bjj}

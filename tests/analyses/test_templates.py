@@ -21,7 +21,7 @@ from demitasse.jobs import check, run
 from demitasse.jobs.example_jobs import write_example
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
-AXES = {"h_t": (25, 110, 610), "m_bjj": (25, 50, 550), "score": (20, 0, 1)}
+AXES = {"h_t": (25, 50, 550), "m_bjj": (25, 50, 550), "score": (20, 0, 1)}
 
 
 class PlainTopPairs(processor.ProcessorABC):
@@ -33,14 +33,14 @@ class PlainTopPairs(processor.ProcessorABC):
     def process(self, events):
         out = {}
         leptons = sum(
-            ak.num(c[(c.pt > 30) & (abs(c.eta) < 2.1) & (c.sip3d < 4)]) for c in (events.Electron, events.Muon)
+            ak.num(c[(c.pt > 25) & (abs(c.eta) < 2.1) & (c.sip3d < 4)]) for c in (events.Electron, events.Muon)
         )
         for variation in ("", "jet_scale_up", "jet_scale_down", "tagging_up", "tagging_down"):
             jets, scale = events.Jet, {"jet_scale_up": 1.03, "jet_scale_down": 0.97}.get(variation, 1.0)
             jets = ak.with_field(ak.with_field(jets, jets.pt * scale, "pt"), jets.mass * scale, "mass")
             size = 0.075 * np.minimum(ak.fill_none(ak.max(jets.pt, axis=1), 0) / 200, 2)
             weight = events.genWeight * (1 + {"tagging_up": 1, "tagging_down": -1}.get(variation, 0) * size)
-            jets = jets[(jets.pt > 30) & (abs(jets.eta) < 2.4) & (jets.jetId >= 4)]
+            jets = jets[(jets.pt > 25) & (abs(jets.eta) < 2.4) & (jets.jetId >= 4)]
             tags = ak.num(jets[jets.btagCSVV2 > 0.5])
             for region, tagged in (("one_tag", tags == 1), ("two_tags", tags > 1)):
                 keep = tagged & (leptons == 1) & (ak.num(jets) > 3)

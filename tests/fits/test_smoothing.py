@@ -41,7 +41,9 @@ def test_smoothing_brings_small_samples_nearer_the_truth_and_leaves_large_ones(e
 def test_another_sample_keeps_its_real_rate_and_loses_its_noise():
     rng, runs = np.random.default_rng(0), []
     for nominal, other in rng.poisson([[[400]], [[480]]], (2, 50, 6)).astype(float).transpose(1, 0, 2):
-        (up, down), count = smoothed(nominal, other, 2 * nominal - other, sampling_noise(Counts(nominal, nominal), other))
+        (up, down), count = smoothed(
+            nominal, other, 2 * nominal - other, sampling_noise(Counts(nominal, nominal), other)
+        )
         assert (up.sum(), down.sum()) == pytest.approx((other.sum(), 2 * nominal.sum() - other.sum()))
         runs.append(count)
     assert np.median(runs) == 1

@@ -20,7 +20,6 @@ from demitasse.core.nanoaod import grouped, write_nanoaod
 from demitasse.jobs import check, run, run_processor
 from demitasse.models import Model, predict
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:Missing cross-reference", "ignore:List indexing")
 
 

@@ -1,63 +1,74 @@
-import awkward as ak
 import numpy as np
 import pytest
 import torch
+from anomaly_auc import score_inputs, simulated
 
 from demitasse.core.errors import TrainingError
-from demitasse.processors.yxh.alignment import aligned_sequences
-from demitasse.processors.yxh.constituents import Constituents
 from demitasse.simulation import yxh
 from demitasse.training.anomaly.fit import fit_anomaly_score
 from demitasse.training.anomaly.readers import ProngReader
 from demitasse.training.anomaly.settings import AnomalyTraining
 
-QUICK = AnomalyTraining(max_steps=20, max_jets=400, batch_size=64)
+QUICK = AnomalyTraining(sequence="prongs", max_steps=20, max_jets=400, batch_size=64)
 
 
-def leading_jets(branches, jet=0):
-    own = branches["FatJetPFCand_jetIdx"] == jet
-    columns = [branches[f"PFCand_{name}"][own] for name in ("pt", "eta", "phi")]
-    offsets = np.r_[0, np.cumsum(ak.num(columns[0]))]
-    return aligned_sequences(Constituents(offsets, *(ak.to_numpy(ak.flatten(c)) for c in columns)), length=20)
+def inputs_of(branches, jets=0):
+    count = len(branches["event"])
+    return score_inputs(simulated(branches), np.arange(count), np.broadcast_to(jets, count))
+
+
+def rows(jets, picked):
+    return {name: column[picked] for name, column in jets.items()}
 
 
 @pytest.fixture(scope="module")
 def jets():
-    sequences = leading_jets(yxh.multijet(3000))
-    sequences = sequences[sequences[:, 2, 0] > 0]
-    return {"sequences": sequences, "draw": np.random.default_rng(0).random(len(sequences))}
+    inputs = inputs_of(yxh.multijet(3000))
+    return inputs | {"draw": np.random.default_rng(0).random(3000), "is_reference": np.ones(3000, bool)}
 
 
 def test_the_model_follows_from_the_jets_and_the_seed_alone(jets):
     pieces = [{name: column[k : k + 170] for name, column in jets.items()} for k in range(0, 3000, 170)]
     whole, streamed = (fit_anomaly_score(batches, settings=QUICK).model for batches in ([jets], pieces[::-1]))
     assert whole.sha256 == streamed.sha256 != fit_anomaly_score([jets], settings=QUICK, seed=1).model.sha256
-    assert whole.card.training["jets_seen"] == len(jets["draw"]) > 2900
-    assert whole.card.training["jets"] == 360
+    assert whole.card.training["jets_seen"] > 2900
+    assert whole.card.training["jets"] == 400
 
 
 @pytest.mark.parametrize("sequence", ["prongs", "constituents"])
 def test_the_exported_score_is_deterministic_and_centred(jets, sequence):
     network = fit_anomaly_score([jets], settings=QUICK.model_copy(update={"sequence": sequence}))
-    training = jets["sequences"][np.argsort(jets["draw"])[40:400]]
-    scores = network.predict(training)
+    training = rows(jets, np.argsort(jets["draw"])[40:400])
+    scores, ranks = network.predict(training)
     # The normalisation was measured in torch, and these scores come from ONNX Runtime.
     assert scores.mean() == pytest.approx(0.5, abs=1e-4)
     assert scores.std() > 0.001
-    np.testing.assert_array_equal(scores, network.predict(training))
-    np.testing.assert_allclose(scores[7:8], network.predict(training[7:8]), atol=1e-5)
-    sparse = training[:2].copy()
-    sparse[0, 2:] = sparse[1, 3:] = 0
-    assert np.isnan(network.predict(sparse)).tolist() == [True, False]
-    assert network.predict(training[:0]).shape == (0,)
+    assert np.mean(ranks > 0.8) == pytest.approx(0.2, abs=0.03)
+    np.testing.assert_allclose(scores[7:8], network.predict(rows(training, [7]))[0], atol=1e-5)
+    sparse = rows(training, [0, 1])
+    sparse["sequences"][0, 2:] = sparse["sequences"][1, 3:] = 0
+    assert np.isnan(network.predict(sparse)[0]).tolist() == [True, False]
+    assert network.predict(rows(training, slice(0)))[0].shape == (0,)
 
 
-def test_training_learns_what_ordinary_jets_look_like(jets):
-    network = fit_anomaly_score([jets], settings=AnomalyTraining(max_steps=150))
+def test_the_recurrent_network_learns_what_ordinary_jets_look_like(jets):
+    network = fit_anomaly_score([jets], settings=AnomalyTraining(sequence="prongs", max_steps=150))
     assert network.model.card.merit["held_out_squared_error"] < 0.1  # of inputs with unit variance
     signal = yxh.signal(300, m_y=3000, m_x=300, prongs=4)
-    scores = network.predict(leading_jets(signal, ak.Array(signal["Truth_xJetIdx"])))
-    assert np.nanmedian(scores) > np.nanpercentile(network.predict(jets["sequences"]), 70)
+    scores = network.predict(inputs_of(signal, np.asarray(signal["Truth_xJetIdx"])))[0]
+    assert np.nanmedian(scores) > np.nanpercentile(network.predict(jets)[0], 70)
+
+
+def test_the_default_cut_is_flat_on_other_jets_and_keeps_each_kind_of_decay(jets):
+    network, others = fit_anomaly_score([jets]), inputs_of(yxh.multijet(12_000, seed=1))
+    kept, (mass, pt, _) = network.predict(others)[1] > 0.85, others["jets"].T
+    for chosen in (mass < 75, (mass > 100) & (mass < 150), mass > 200, pt < 550, pt > 1000):
+        assert 0.15 / 1.5 < kept[chosen].mean() < 0.15 * 1.5
+    for prongs, heavy_flavour in ((2, False), (2, True), (3, False), (4, False)):
+        signal = yxh.signal(600, m_y=3200, m_x=260, prongs=prongs, heavy_flavour=heavy_flavour, seed=1)
+        inputs = inputs_of(signal, np.asarray(signal["Truth_xJetIdx"]))
+        whole = np.abs(inputs["jets"][:, 0] / 260 - 1) < 0.1
+        assert np.mean(network.predict(inputs)[1][whole] > 0.85) > 0.38
 
 
 def test_prongs_are_the_constituents_that_explain_most():

@@ -1,1 +1,1 @@
-"""The variational recurrent network behind the anomaly score."""
+"""The anomaly score: a jet's simplicity or a variational recurrent network, and its rank at that mass and pT."""

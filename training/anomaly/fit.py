@@ -1,122 +1,105 @@
-"""Trains the anomaly network, without labels, in bounded time and memory."""
+"""Learns the anomaly score and its rank, without labels, in bounded time and memory."""
 
-import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from ...core.arrays import Array, Columns
+from ...core.arrays import Columns
 from ...core.errors import TrainingError
 from ...models.anomaly import INPUTS, KIND, AnomalyScore, can_be_scored
 from ...models.card import Card, Input
 from ...models.model import Device
 from ..device import torch_device
 from ..export import export
-from .network import Score, VariationalRecurrentNetwork, rho
-from .readers import ConstituentReader, ProngReader
+from .flat import Rank
+from .recurrent import fit_recurrent
 from .settings import AnomalyTraining
+from .simplicity import Simplicity
 
 FEWEST_JETS = 100
-HELD_OUT = 0.1
-LARGEST_GRADIENT = 10.0
+
+
+class _Ranked(nn.Module):
+    """A score and its rank. Without a `score`, the input is the user's own."""
+
+    def __init__(self, score: nn.Module | None, given: Tensor, jets: Tensor) -> None:
+        super().__init__()
+        self.score = score
+        with torch.no_grad():
+            self.rank = Rank(torch.cat([*map(self._scores, given.split(4096), jets.split(4096))]), jets)
+
+    def forward(self, given: Tensor, jets: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self._scores(given, jets)
+        ranks = self.rank(scores, jets)
+        # Simplicity has no scale of its own.
+        return 1 * (ranks if isinstance(self.score, Simplicity) else scores), ranks
+
+    def _scores(self, given: Tensor, jets: Tensor) -> Any:
+        if self.score is None:
+            return given
+        return self.score(given, jets) if isinstance(self.score, Simplicity) else self.score(given)
 
 
 def fit_anomaly_score(
     batches: Iterable[Columns],
     *,
     settings: AnomalyTraining | None = None,
+    column: str | None = None,
     seed: int = 0,
     device: Device = "auto",
     progress: Callable[[int, int], None] | None = None,
 ) -> AnomalyScore:
-    """Each batch has `sequences`, (jets, constituents, 3), and `draw`, a uniform random number for each jet.
+    """Learn a score from jets, or with `column` only the rank of that score of the user's.
 
-    The model depends on the jets and their draws, and not on how they are batched.
+    Each batch has the inputs of `AnomalyScore.predict`, a uniform random `draw` for each jet, and `is_reference` for
+    the jets that stand for multijet ones. The model depends on the jets and their draws, not on how they are batched.
     """
     settings = settings or AnomalyTraining()
-    sequences, seen = _lowest_draws(batches, settings)
-    if len(sequences) < FEWEST_JETS:
+    sample, seen = _lowest_draws(batches, settings.max_jets)
+    if seen < FEWEST_JETS:
         raise TrainingError(
-            f"The anomaly network has {len(sequences)} jets to train on, and needs {FEWEST_JETS}. Add data, name "
+            f"The anomaly score has {seen} jets to train on, and needs {FEWEST_JETS}. Add data, name "
             "trained `models`, or set `anomaly: {enabled: false}`."
         )
-    held_out, training = torch.from_numpy(sequences).tensor_split([int(HELD_OUT * len(sequences))])
-    reader = ProngReader(training, settings.prongs) if settings.sequence == "prongs" else ConstituentReader(training)
-    where = torch_device(device)
-    samples = {"training": training, "held_out": held_out}
-    read = {name: [part.to(where) for part in reader(jets)] for name, jets in samples.items()}
-    steps = min(settings.max_steps, settings.epochs * math.ceil(len(training) / settings.batch_size))
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        features = read["training"][0].shape[2]
-        network = VariationalRecurrentNetwork(features, hidden=settings.hidden, latent=settings.latent).to(where)
-        _descend(network, read["training"], steps, settings, progress)
+    name = "value" if column else "sequences"
+    everything, jets = (torch.from_numpy(sample[key].astype(np.float32)) for key in (name, "jets"))
+    is_reference = torch.from_numpy(sample["is_reference"] | (sample["is_reference"].sum() < FEWEST_JETS))
+    given, jets = everything[is_reference], jets[is_reference]
 
-    figures = {name: _figures(network, jets) for name, jets in read.items()}
-    mean_rho = figures["training"]["mean_rho"]
-    if not mean_rho > 0:
-        raise TrainingError("The anomaly network diverged. Lower `anomaly.training.learning_rate`.")
-    constituents = sequences[sequences[:, :, 0] > 0]
+    score: nn.Module | None = None
+    figures: dict[str, float] = {"reference_jets": len(jets)}
+    if column is None and settings.sequence is None:
+        score = Simplicity(given, jets)
+    elif column is None:
+        score, of_training = fit_recurrent(everything, settings, seed, torch_device(device), progress)
+        figures |= of_training
     card = Card(
         kind=KIND,
-        inputs=tuple(
-            Input(name=name, low=float(column.min()), high=float(column.max()))
-            for name, column in zip(INPUTS, constituents.T, strict=True)
-        ),
-        normalisation={"mean_rho": mean_rho},
-        training={**settings.model_dump(), "seed": seed, "steps": steps, "jets_seen": seen, "jets": len(training)},
-        merit={f"{sample}_{name}": value for sample, row in figures.items() for name, value in row.items()},
+        inputs=tuple(Input(name=each) for each in ([column] if column else INPUTS)),
+        training={**settings.model_dump(), "seed": seed, "jets_seen": seen, "jets": len(everything)},
+        merit=dict(figures),
     )
-    return AnomalyScore(export(Score(reader, network, mean_rho), {"sequences": held_out[:2]}, ["score"], card))
+    return AnomalyScore(
+        export(_Ranked(score, given, jets), {name: given[:2], "jets": jets[:2]}, ["score", "rank"], card), column
+    )
 
 
-def _lowest_draws(batches: Iterable[Columns], settings: AnomalyTraining) -> tuple[Array, int]:
-    """At most `max_jets` sequences, in the order of their draws, and the number of jets that there were."""
-    sequences, draws = [np.empty((0, settings.constituents, len(INPUTS)), np.float32)], [np.empty(0)]
+def _lowest_draws(batches: Iterable[Columns], most: int) -> tuple[Columns, int]:
+    """At most `most` jets, in the order of their draws, and the number of jets that there were."""
+
+    def thinned(parts: list[Columns]) -> Columns:
+        kept = np.argsort(np.concatenate([part["draw"] for part in parts]), kind="stable")[:most]
+        return {name: np.concatenate([part[name] for part in parts])[kept] for name in parts[0]}
+
+    parts: list[Columns] = []
     seen = held = 0
-
-    def thin() -> None:
-        kept = np.argsort(np.concatenate(draws), kind="stable")[: settings.max_jets]
-        sequences[:], draws[:] = [np.concatenate(sequences)[kept]], [np.concatenate(draws)[kept]]
-
     for batch in batches:
-        usable = can_be_scored(batch["sequences"])
-        sequences.append(batch["sequences"][usable].astype(np.float32))
-        draws.append(batch["draw"][usable])
-        seen, held = seen + len(draws[-1]), held + len(draws[-1])
-        if held > 2 * settings.max_jets:
-            thin()
-            held = settings.max_jets
-    thin()
-    return sequences[0], seen
-
-
-def _descend(
-    network: VariationalRecurrentNetwork,
-    jets: list[torch.Tensor],
-    steps: int,
-    settings: AnomalyTraining,
-    progress: Callable[[int, int], None] | None,
-) -> None:
-    count, length = jets[0].shape[:2]
-    optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, total_steps=steps)
-    for step in range(steps):
-        batch = torch.randint(count, (settings.batch_size,))
-        noise = torch.randn(length, settings.batch_size, settings.latent).to(jets[0].device)
-        error, divergence = network(*(part[batch] for part in jets), noise)
-        optimiser.zero_grad()
-        (error + settings.kl_weight * divergence).mean().backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT, foreach=True)
-        optimiser.step()
-        schedule.step()
-        if progress:
-            progress(step + 1, steps)
-
-
-@torch.no_grad()
-def _figures(network: VariationalRecurrentNetwork, jets: list[torch.Tensor]) -> dict[str, float]:
-    batches = map(network, *(part.split(2048) for part in jets))
-    error, divergence = (torch.cat(parts) for parts in zip(*batches, strict=True))
-    return {"squared_error": error.mean().item(), "mean_rho": rho(divergence).mean().item()}
+        usable = can_be_scored(batch)
+        parts.append({name: values[usable] for name, values in batch.items()})
+        seen, held = seen + int(usable.sum()), held + int(usable.sum())
+        if held > 2 * most:
+            parts, held = [thinned(parts)], most
+    return thinned(parts) if parts else {}, seen

@@ -39,8 +39,7 @@ class ConstituentReader(nn.Module):
 class ProngReader(nn.Module):
     """A step for each further prong, whose input says how much of the jet's spread the prongs so far explain.
 
-    The first prong is the hardest constituent, and each next one the constituent with the largest pT x Delta R to
-    its nearest prong. tau_N sums that product over the constituents, with N prongs. The input is sqrt(tau_1 / tau_N).
+    The input is sqrt(tau_1 / tau_N).
 
     Its score is high for a high KL term: an anomaly is what a network trained on multijet events does not expect.
     """
@@ -62,17 +61,26 @@ class ProngReader(nn.Module):
         return ((gains - self.mean) / self.scale).unsqueeze(2), present, present
 
     def _gains(self, sequences: Tensor) -> tuple[Tensor, Tensor]:
-        fraction, eta, phi = sequences.unbind(dim=2)
-        prong_eta, prong_phi, taus = eta[:, :1], phi[:, :1], []
-        moment = fraction * 100
-        for _ in range(self.prongs):
-            moment = torch.minimum(moment, fraction * torch.sqrt((eta - prong_eta) ** 2 + (phi - prong_phi) ** 2))
-            taus.append(moment.sum(dim=1))
-            prong = moment.argmax(dim=1, keepdim=True)
-            prong_eta, prong_phi = eta.gather(1, prong), phi.gather(1, prong)
-        gains = torch.sqrt(taus[0].unsqueeze(1) / torch.stack(taus[1:], dim=1).clamp(min=1e-12))
+        taus = subjettiness(sequences, self.prongs)
+        gains = torch.sqrt(taus[:, :1] / taus[:, 1:].clamp(min=1e-12))
         # N prongs leave something to explain only in a jet with more than N constituents.
-        return gains.clamp(max=LARGEST_GAIN), (fraction[:, 2 : self.prongs + 1] > 0).float()
+        return gains.clamp(max=LARGEST_GAIN), (sequences[:, 2 : self.prongs + 1, 0] > 0).float()
+
+
+def subjettiness(sequences: Tensor, prongs: int) -> Tensor:
+    """tau_1 to tau_prongs, (jets, prongs). tau_N sums each constituent's pT x Delta R to the nearest of N prongs.
+
+    The first prong is the hardest constituent, and each next one the constituent for which that product is largest.
+    """
+    fraction, eta, phi = sequences.unbind(dim=2)
+    prong_eta, prong_phi, taus = eta[:, :1], phi[:, :1], []
+    moment = fraction * 100
+    for _ in range(prongs):
+        moment = torch.minimum(moment, fraction * torch.sqrt((eta - prong_eta) ** 2 + (phi - prong_phi) ** 2))
+        taus.append(moment.sum(dim=1))
+        prong = moment.argmax(dim=1, keepdim=True)
+        prong_eta, prong_phi = eta.gather(1, prong), phi.gather(1, prong)
+    return torch.stack(taus, dim=1)
 
 
 Reader = ConstituentReader | ProngReader

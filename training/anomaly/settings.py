@@ -9,8 +9,9 @@ from ...models.anomaly import FEWEST_CONSTITUENTS
 
 
 class AnomalyTraining(Settings):
-    sequence: Literal["prongs", "constituents"] = "prongs"
-    """What the network steps through. `constituents` is the published recipe."""
+    sequence: Literal["prongs", "constituents"] | None = None
+    """What a recurrent network steps through: `constituents` is the published recipe. Left out, the score is the jet's
+    simplicity, and only `constituents` and `max_jets` apply."""
     prongs: Annotated[int, Field(ge=2)] = 5
     """For `prongs`: the last step has this many."""
     constituents: Annotated[int, Field(ge=FEWEST_CONSTITUENTS, le=100)] = 20

@@ -1,13 +1,14 @@
 """The statistical model of one signal point: a channel for each year and slice."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ....core.arrays import Array
 from ....core.errors import FitError
-from ....fits.model import BinnedModel, Channel, Sample
+from ....core.histograms import Rebin
+from ....fits.model import BinnedModel, Channel, Sample, added
 from ....fits.templates import Scheme, Template
 from ....processors.reweighting.layout import EVERYTHING
 from ...binned_fit.samples import simulated_sample, usable, with_log_normal_errors
@@ -47,75 +48,91 @@ def build_model(
         if not binned:
             continue
         for part, template in zip(binned, background.templates(year, binned, scheme=scheme), strict=True):
-            builder = _ChannelBuilder(background, year, part, binned[part])
-            channels.append(builder.channel(template, own))
-            templates[builder.name] = template
-            notes += [f"{builder.name}: {note}" for note in builder.notes]
+            channel, own_notes = _channel(background, year, part, binned[part], template, own)
+            channels.append(channel)
+            templates[channel.name] = template
+            notes += [f"{channel.name}: {note}" for note in own_notes]
     if not channels:
         raise FitError(f"No channel can be fitted. {' '.join(notes)}")
     return BinnedModel(tuple(channels), tuple(notes)).renamed(job.nuisance_names), templates
 
 
-class _ChannelBuilder:
-    def __init__(self, background: Background, year: Year, part: Slice, bins: Bins) -> None:
-        self.job, self.filled, self.year, self.bins = background.job, background.filled, year, bins
-        layout = background.layout
-        self.name = channel_name(background, part, year)
-        self.folder = layout.folder(layout.category(part.category), layout.regions.signal)
-        self.free_norm = f"normalisation_{self.name}" if self.job.background.floating else None
-        self.renormalised = float(background.by_year[year].normalisation.factors.mean())
-        self.data = background.by_year[year]
-        self.notes: list[str] = []
+def background_samples(
+    background: Background, year: Year, template: Template, folder: str, rebin: Rebin
+) -> tuple[list[Sample], list[str]]:
+    """The reweighted sample and each simulated background, in the bins of `template`, and notes on their smoothing."""
+    simulation = _Simulation(background, year, folder, rebin)
+    datasets, shapes = background.job.names("simulation", year), template.shapes
+    if datasets:
+        # What varies a simulated background also varies what was subtracted of it, the other way.
+        taken = added("subtracted", [simulation.in_source(dataset, dataset) for dataset in datasets])
+        for name in (*taken.shapes, *taken.norms):
+            up, down = np.maximum(template.nominal + taken.yields - np.array(taken.varied(name)), 0)
+            shapes[name] = up, down
+    reweighted = Sample(REWEIGHTED, template.nominal, template.variance, shapes)
+    return [reweighted, *(simulation.in_target(dataset, dataset) for dataset in datasets)], simulation.notes
 
-    def channel(self, template: Template, signals: Sequence[str]) -> Channel:
-        simulated = self.job.names("simulation", self.year)
-        samples = [self._reweighted(template, simulated)]
-        self.notes += [
-            f"{name} is left out, because the validation region shows no effect or has too few events to measure one."
-            for name, shift in template.prediction.residuals.items()
-            if not shift.any()
-        ]
-        samples += [self._usable(self._simulation(dataset, "target", dataset)) for dataset in simulated]
-        for dataset in signals:
-            own = f"_{dataset}" if len(signals) > 1 else ""
-            signal = self._simulation(dataset, "target", SIGNAL + own)
-            # The data's source sample holds signal too, so the reweighted background does.
-            leaked = self._simulation(dataset, "predicted", LEAKED + own).scaled(self.renormalised)
-            for sample in (replace(signal, signal=True), replace(leaked, signal=True, subtracted=True)):
-                samples.append(with_log_normal_errors(self._usable(sample), self.name, signal.yields.sum()))
-            # And so do the samples that the ensemble was trained on.
-            learned = Sample(
-                TRAINED_ON + own,
-                response_to_signal(self.data, self.filled[dataset], template.prediction),
-                norms=signal.norms,
-            )
-            samples.append(replace(learned.floored()[0], signal=True, subtracted=True))
-        return Channel(self.name, template.edges, tuple(samples), template.observed)
 
-    def _reweighted(self, template: Template, simulated: Sequence[str]) -> Sample:
-        """What varies a simulated background also varies what was subtracted of it, the other way."""
-        changes: dict[str, list[np.ndarray]] = {}
-        for dataset in simulated:
-            taken = self._simulation(dataset, "predicted", dataset).scaled(self.renormalised)
-            varied = {name: (taken.yields * factor, taken.yields / factor) for name, factor in taken.norms.items()}
-            for name, pair in (varied | dict(taken.shapes)).items():
-                changes.setdefault(name, []).append(taken.yields - np.array(pair))
-        shapes = template.shapes
-        for name, parts in changes.items():
-            up, down = np.maximum(template.nominal + np.sum(parts, axis=0), 0)
-            shapes[name] = (up, down)
-        return self._usable(Sample(REWEIGHTED, template.nominal, template.variance, shapes, free_norm=self.free_norm))
+@dataclass(frozen=True)
+class _Simulation:
+    """Reads simulated datasets in one channel's bins."""
 
-    def _simulation(self, dataset: str, kind: str, name: str) -> Sample:
-        sample, notes = simulated_sample(self.job, dataset, self.filled[dataset], f"{self.folder}/{kind}", self._rebin)
-        what = dataset if kind == "target" else f"{dataset} in the source sample"
-        self.notes += [f"Variations of {what} were {note}" for note in notes]
-        return replace(sample, name=name)
+    background: Background
+    year: Year
+    folder: str
+    rebin: Rebin
+    notes: list[str] = field(default_factory=list)
 
-    def _rebin(self, cells: Array) -> Array:
-        return self.bins(np.atleast_2d(cells))
+    def in_target(self, dataset: str, name: str) -> Sample:
+        return replace(self._read(dataset, "target", dataset), name=name)
 
-    def _usable(self, sample: Sample) -> Sample:
-        sample, notes = usable(sample, floor=sample.name != REWEIGHTED)
-        self.notes += notes
+    def in_source(self, dataset: str, name: str) -> Sample:
+        """What the dataset adds to the reweighted background."""
+        renormalised = float(self.background.by_year[self.year].normalisation.factors.mean())
+        return replace(
+            self._read(dataset, "predicted", f"{dataset} in the source sample").scaled(renormalised), name=name
+        )
+
+    def _read(self, dataset: str, kind: str, described: str) -> Sample:
+        job, filled = self.background.job, self.background.filled[dataset]
+        sample, notes = simulated_sample(job, dataset, filled, f"{self.folder}/{kind}", self.rebin)
+        self.notes.extend(f"Variations of {described} were {note}" for note in notes)
         return sample
+
+
+def _channel(
+    background: Background, year: Year, part: Slice, bins: Bins, template: Template, signals: Sequence[str]
+) -> tuple[Channel, list[str]]:
+    layout, name = background.layout, channel_name(background, part, year)
+    folder = layout.folder(layout.category(part.category), layout.regions.signal)
+
+    def rebin(cells: Array) -> Array:
+        return bins(np.atleast_2d(cells))
+
+    def made_usable(sample: Sample) -> Sample:
+        sample, changes = usable(sample, floor=sample.name != REWEIGHTED)
+        notes.extend(changes)
+        return sample
+
+    (reweighted, *simulated), notes = background_samples(background, year, template, folder, rebin)
+    if background.job.background.floating:
+        reweighted = replace(reweighted, free_norm=f"normalisation_{name}")
+    samples = [made_usable(sample) for sample in (reweighted, *simulated)]
+    notes += [
+        f"{nuisance} is left out, because the validation region shows no effect or has too few events to measure one."
+        for nuisance, shift in template.prediction.residuals.items()
+        if not shift.any()
+    ]
+    simulation = _Simulation(background, year, folder, rebin, notes)
+    for dataset in signals:
+        own = f"_{dataset}" if len(signals) > 1 else ""
+        signal = replace(simulation.in_target(dataset, SIGNAL + own), signal=True)
+        # The data's source sample holds signal too, so the reweighted background does.
+        leaked = replace(simulation.in_source(dataset, LEAKED + own), signal=True, subtracted=True)
+        samples += [with_log_normal_errors(made_usable(each), name, signal.yields.sum()) for each in (signal, leaked)]
+        # And so do the samples that the ensemble was trained on.
+        response = response_to_signal(background.by_year[year], background.filled[dataset], template.prediction)
+        samples.append(
+            Sample(TRAINED_ON + own, response, norms=signal.norms, signal=True, subtracted=True).floored()[0]
+        )
+    return Channel(name, template.edges, tuple(samples), template.observed), notes

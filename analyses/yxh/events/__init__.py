@@ -20,10 +20,11 @@ from .inputs import YXHContext
 
 ANOMALY = "anomaly"
 """The name of the signal region, of its column and of its model."""
-SCORE = Variable("anomaly_score", "Anomaly score", edges=np.linspace(0, 1.2, 37))
+RANK = Variable("anomaly_rank", "Rank of the anomaly score", edges=np.linspace(0, 1, 21))
 
 _M_H_BAND = "m_h_band"
 _SHOWN = ("score_is_shown", "shown_and_kept")
+_IN_HUNT = {"passed": "passed_in_hunt", "failed": "failed_in_hunt"}
 _MOMENTUM = {"pt": ("$p_T$", "GeV"), "eta": (r"$\eta$", ""), "phi": (r"$\phi$", "")}
 _TRACKS = Variable("n_tracks", "H candidate tracks", edges=np.arange(-0.5, 120, 2))
 FEATURES = (
@@ -78,19 +79,19 @@ def regions(context: YXHContext) -> Regions:
 
 
 def networks(context: YXHContext, dataset: str) -> list[Network]:
-    job, layout = context.job, inputs.scored_constituents(context, dataset)
+    job, scored = context.job, inputs.score_inputs(context, dataset)
     found = [Network(_M_H_BAND, None, ["m_h"], predict=_just_below_m_h, varied=False)]
-    if layout is None:
+    if scored is None:
         return [*found, Network(ANOMALY, None, ["m_x"], predict=_never_anomalous)]
-    step = TrainingStep(ANOMALY, _data(job), _untagged_jets, _train_anomaly, job.anomaly.training)
-    tag = AnomalyTag(layout, job.anomaly.threshold)
+    step = TrainingStep(ANOMALY, _data(job), _untagged_jets, _train_anomaly, job.anomaly.training, columns=scored.names)
+    tag = AnomalyTag(scored, job.anomaly.share, job.anomaly.threshold)
     window = tuple(np.array(cell_edges(job.windows.large_jet))[[0, -1]].tolist())
     shown = partial(_shown_scores, window, job.datasets[dataset].kind == "signal")
     return [
         *found,
         Network(SCORED, None, ["m_x"], predict=partial(_heavier_than, job.anomaly.min_jet_mass)),
-        Network(ANOMALY, step, [SCORED, "x_jet", *layout.for_momenta], [SCORE.column, ANOMALY], tag),
-        Network("shown_scores", None, [SCORE.column, ANOMALY], _SHOWN, shown, varied=False),
+        Network(ANOMALY, step, [SCORED, *scored.names], ["anomaly_score", RANK.column, ANOMALY], tag),
+        Network("shown_scores", None, [RANK.column, ANOMALY], (*_SHOWN, *_IN_HUNT.values()), shown, varied=False),
     ]
 
 
@@ -108,11 +109,15 @@ def _heavier_than(least_mass: float, survivors: Survivors) -> Columns:
 
 
 def _shown_scores(window: tuple[float, float], is_signal: bool, survivors: Survivors) -> Columns:
-    """The X candidates whose scores the report shows, and those of them that the cut keeps."""
+    """The X candidates whose scores the report shows and those of them that the cut keeps; and all that the bump
+    hunt sees pass and fail."""
     columns = survivors.columns
-    shown = columns["SR"] & (columns["untagged"] | is_signal) & np.isfinite(columns[SCORE.column])
-    shown &= (columns["m_x"] >= window[0]) & (columns["m_x"] < window[1])
-    return dict(zip(_SHOWN, (shown, shown & columns[ANOMALY]), strict=True))
+    scored = (
+        columns["SR"] & np.isfinite(columns[RANK.column]) & (columns["m_x"] >= window[0]) & (columns["m_x"] < window[1])
+    )
+    shown, passed = scored & (columns["untagged"] | is_signal), columns[ANOMALY]
+    masks = shown, shown & passed, scored & passed, scored & ~passed
+    return dict(zip((*_SHOWN, *_IN_HUNT.values()), masks, strict=True))
 
 
 def histograms(context: YXHContext, dataset: str) -> list[Histogram]:
@@ -120,7 +125,10 @@ def histograms(context: YXHContext, dataset: str) -> list[Histogram]:
     job = context.job
     control = partial(Histogram, varied=False, flow=False)
     found = [control(f"m_h/{sample}", [m_h(job)], where=sample) for sample in ("untagged", "tagged")]
-    found.append(control("anomaly_score/score", [SCORE], where=_SHOWN[0]))
+    found.append(control("anomaly_score/rank", [m_x(job.windows.large_jet), RANK], where=_SHOWN[0]))
+    cells = [m_x(job.windows.large_jet), job.chosen_observable or m_y(job)]
+    if job.datasets[dataset].is_data and cells[0].column != cells[1].column:
+        found += [control(f"anomaly_score/{name}", cells, where=where) for name, where in _IN_HUNT.items()]
     for variable in (m_x(job.windows.large_jet), m_y(job)):
         for name, where in zip(("scored", "kept"), _SHOWN, strict=True):
             found.append(control(f"anomaly_score/{variable.column}/{name}", [variable], where=where))
@@ -132,9 +140,9 @@ def _data(job: YXHJob) -> list[str]:
 
 
 def _untagged_jets(context: YXHContext, dataset: str) -> UntaggedJets:
-    job, layout = context.job, inputs.constituents(context, dataset)
-    assert layout
-    return UntaggedJets(layout, job.anomaly.training.constituents, job.anomaly.min_jet_mass, job.seed)
+    job, scored = context.job, inputs.score_inputs(context, dataset)
+    assert scored
+    return UntaggedJets(scored, job.anomaly.training.constituents, job.anomaly.min_jet_mass, job.seed)
 
 
 def _train_anomaly(context: YXHContext, run: TrainingRun) -> Model:
@@ -143,5 +151,10 @@ def _train_anomaly(context: YXHContext, run: TrainingRun) -> Model:
     job = context.job
     batches = (batch for dataset in _data(job) for batch in run.batches(dataset))
     return fit_anomaly_score(
-        batches, settings=job.anomaly.training, seed=job.seed, device=job.device, progress=run.progress
+        batches,
+        settings=job.anomaly.training,
+        column=job.anomaly.score,
+        seed=job.seed,
+        device=job.device,
+        progress=run.progress,
     ).model

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from ....core.errors import InputError
 from ....core.settings import for_year, narrowed
 from ....jobs.analysis import Context, Need
+from ....processors.yxh.anomaly import COUNT_BRANCH, ScoreInputs
 from ....processors.yxh.constituents import ConstituentBranches, constituents_in
 from ....processors.yxh.selection import YXHSelection
 from ....processors.yxh.settings import Cuts
@@ -69,14 +70,26 @@ def why_anomaly_is_off(context: YXHContext) -> str | None:
     job = context.job
     if not job.anomaly.enabled:
         return "The anomaly region is off, by `anomaly.enabled`."
+    if job.anomaly.score:
+        return None
     needed = [name for name, dataset in job.datasets.items() if dataset.kind != "signal"] or [*job.datasets]
     if lacking := [name for name in needed if not constituents(context, name)]:
         return f"The anomaly region is off: there are no jet constituents (PFCand or PFCands) in {', '.join(lacking)}."
     return None
 
 
-def scored_constituents(context: YXHContext, dataset: str) -> ConstituentBranches | None:
-    return None if why_anomaly_is_off(context) else constituents(context, dataset)
+def score_inputs(context: YXHContext, dataset: str) -> ScoreInputs | None:
+    """None where the dataset's jets are not scored."""
+    if why_anomaly_is_off(context):
+        return None
+    if context.job.anomaly.score:
+        return ScoreInputs(None, context.job.anomaly.score)
+    scored = [name for name in context.job.datasets if constituents(context, name)]
+    return (
+        ScoreInputs(constituents(context, dataset), None, _all_have(context, scored, COUNT_BRANCH))
+        if dataset in scored
+        else None
+    )
 
 
 def discriminants(context: YXHContext) -> dict[str, str]:
@@ -125,6 +138,8 @@ def needs(context: YXHContext, dataset: str) -> list[Need]:
     ]
     if isinstance(chosen.tracks, ConstituentBranches):
         found.append(Need(chosen.tracks.for_tracks, "counting the Higgs candidate's tracks."))
-    if layout := scored_constituents(context, dataset):
-        found.append(Need(layout.for_momenta, "the anomaly score."))
+    if (scored := score_inputs(context, dataset)) and scored.layout:
+        found.append(
+            Need([*scored.layout.for_momenta, *([COUNT_BRANCH] if scored.has_count else [])], "the anomaly score.")
+        )
     return found

@@ -21,7 +21,7 @@ def _span(bounds: tuple[float, float] | None) -> str:
 
 def draw_windows(hunt: "BumpHunt", *, ylabel: str, most: int = 3) -> Figure:
     """The spectra of the windows with the largest excesses. `ylabel` names the scanned variable."""
-    scans = sorted(hunt.windows, key=lambda scan: (scan.local_p, -scan.local_significance))[:most]
+    scans = sorted(hunt.windows, key=lambda scan: -scan.local_significance)[:most]
     figure, pairs = ratio_panels(len(scans))
     for scan, pair in zip(scans, pairs, strict=True):
         title = f"Window {_span(scan.window)}"
@@ -55,7 +55,7 @@ def draw_significances(hunt: "BumpHunt", *, xlabel: str) -> Figure:
     toys.axvline(largest, ymax=0.8, color=VERMILION, label="Data")
     toys.set(xlabel=r"Largest local significance [$\sigma$]", ylabel="Toys", yscale="log", xlim=edges[[0, -1]])
     toys.set_ylim(0.5, 20 * counts.max())
-    toys.set_title(f"Global p {'<' if hunt.is_bound else '='} {hunt.global_p:.2g}", loc="left")
+    toys.set_title(f"Global p = {hunt.global_p:.2g}", loc="left")
     toys.legend(ncols=2, loc="upper right", columnspacing=1.0, handlelength=1.4)
     return figure
 
@@ -87,14 +87,22 @@ def bump_hunt_section(
 ) -> Section:
     """`xlabel` names the variable of the windows and `ylabel` the scanned one. `prefix` starts the plots' names."""
     text = [hunt.sentence()]
-    if hunt.skipped:
-        listed = ", ".join(f"{_span(skip.window)} ({skip.events:.0f} events)" for skip in hunt.skipped)
-        text.append(f"These windows have too little predicted background to give a shape, and are left out: {listed}.")
+    if hunt.best.bump:
+        text.append(
+            f"Over the prediction alone, the excess has {hunt.best.template_significance:.1f} sigma. The rest "
+            "comes from "
+            "the share of tagged and untagged events there that pass the anomaly cut."
+        )
+    if hunt.signal_events is not None and hunt.best.bump:
+        text.append(
+            f"The job's signals add {hunt.leak:.2f} events to the prediction for each tagged one, through CR0. With "
+            f"that leak, the excess stands for {hunt.signal_events:.0f} signal events."
+        )
     text += [f"No fit in the window {_span(scan.window)}. {scan.failure}" for scan in hunt.windows if scan.failure]
     plots = [
         Plot(
             f"{prefix}_windows",
-            "The windows with the largest excesses. The background is normalised to the data in each.",
+            "The windows with the largest excesses. The background is normalised outside the largest one's range.",
             partial(draw_windows, hunt, ylabel=ylabel),
         ),
         Plot(

@@ -22,7 +22,9 @@ def _fitted(job, filled):
     outputs = plan.analysis.outputs(context, result)
     findings = plan.analysis.report(context, result)
     checks = {entry.name: entry for entry in findings.checks}
-    return SimpleNamespace(run=filled, search=result, results=outputs.results, files=outputs.files, checks=checks, answer=findings.answer)
+    return SimpleNamespace(
+        run=filled, search=result, results=outputs.results, files=outputs.files, checks=checks, answer=findings.answer
+    )
 
 
 @pytest.fixture(scope="session")

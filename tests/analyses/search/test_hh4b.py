@@ -32,7 +32,7 @@ def test_the_model_has_every_uncertainty_and_subtracts_the_reweighted_signal(tra
     filled = trained.run.histograms["x500"]
     factor = trained.search.leading.scale / 0.02
     assert signal.yields.sum() == pytest.approx(factor * filled["m_hh/SR/target"].sum().value)
-    of_bins = [np.log(up.clip(1e-99) / down.clip(1e-99)) / 2 * signal.yields for up, down in signal.shapes.values()]
+    of_bins = [up - signal.yields for up, _ in signal.shapes.values()]
     variance = signal.variances.sum() + np.sum(np.square(of_bins))
     assert variance == pytest.approx(factor**2 * filled["m_hh/SR/target"].sum().variance)
     assert 0.02 < leaked.yields.sum() / signal.yields.sum() < 0.4
@@ -208,9 +208,17 @@ def test_a_few_heavy_simulated_events_do_not_merge_the_bins(samples, trained):
 
 def test_a_bump_in_the_validation_region_fails_its_checks_and_taints_the_significance(samples, trained):
     bump = hh4b.signal(8000, mass=500, seed=17)
-    datasets = {"multijet": samples.data, "bump": samples.dataset("bump", {name: bump[name] for name in samples.multijet if name in bump})}
-    datasets |= {"x500": samples.signal, "x700": samples.signal | {"mass": 700, "mass_branch": None, "cross_section_pb": 30}}
-    fitted = samples.fit(samples.job(datasets=datasets, models=str(trained.run.folder / "models"), unblind=True), "bump")
+    datasets = {
+        "multijet": samples.data,
+        "bump": samples.dataset("bump", {name: bump[name] for name in samples.multijet if name in bump}),
+    }
+    datasets |= {
+        "x500": samples.signal,
+        "x700": samples.signal | {"mass": 700, "mass_branch": None, "cross_section_pb": 30},
+    }
+    fitted = samples.fit(
+        samples.job(datasets=datasets, models=str(trained.run.folder / "models"), unblind=True), "bump"
+    )
     assert fitted.checks["Spurious signal"].passed is False
     assert fitted.checks["Closure in the fitted bins"].passed is False
     assert any("sigma over all signal points" in line and "Spurious signal" in line for line in fitted.answer)

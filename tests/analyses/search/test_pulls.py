@@ -25,8 +25,14 @@ def test_a_signal_injected_before_training_is_recovered():
 
 def test_the_response_to_signal_in_the_training_region_is_what_retraining_gives():
     study = Study(events=40_000, members=60, mass=600)
-    context, multijet, resonance = study.context(1, signal=True), hh4b.multijet(40_000, seed=1), hh4b.signal(2000, mass=600, seed=1)
-    both = survivors(context, "data", ak.Array({name: ak.concatenate([multijet[name], resonance[name]]) for name in BRANCHES}))
+    context, multijet, resonance = (
+        study.context(1, signal=True),
+        hh4b.multijet(40_000, seed=1),
+        hh4b.signal(2000, mass=600, seed=1),
+    )
+    both = survivors(
+        context, "data", ak.Array({name: ak.concatenate([multijet[name], resonance[name]]) for name in BRANCHES})
+    )
     signal, is_multijet = survivors(context, "signal", ak.Array(resonance)), both.entries < 40_000
     clean, contaminated = (
         estimate(context, {"data": both.rows(np.flatnonzero(rows)), "signal": signal})

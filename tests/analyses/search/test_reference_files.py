@@ -96,10 +96,15 @@ def test_a_jet_energy_variation_moves_the_signal_template(pythia, pythia_job, re
         "file": str(reference_data / "nanoaod" / "jet_jerc_Summer22_V3.json.gz"),
         "correction": "Summer22_22Sep2023_V3_MC_Total_AK4PFPuppi",
     }
-    fitted = samples.fit(pythia_job | {"models": str(pythia.folder / "models"), "jet_energy": {"jes": jes}, "smooth_variations": False}, "jes")
+    fitted = samples.fit(
+        pythia_job | {"models": str(pythia.folder / "models"), "jet_energy": {"jes": jes}, "smooth_variations": False},
+        "jes",
+    )
     _, signal, leaked, _ = fitted.search.model.channels[0].samples
     up, down = signal.shapes["jes"]
-    assert up.sum() * 0.1 / fitted.search.leading.scale == pytest.approx(fitted.run.histograms["x500"]["variations/jes_up/m_hh/SR/target"].sum().value)
+    assert up.sum() * 0.1 / fitted.search.leading.scale == pytest.approx(
+        fitted.run.histograms["x500"]["variations/jes_up/m_hh/SR/target"].sum().value
+    )
     assert 0 < np.abs(up - down).sum() < signal.yields.sum()
     assert "jes" in leaked.shapes
 

@@ -34,7 +34,7 @@ def built_in(samples):
         datasets[name] = samples.dataset(f"yxh_{name}", yxh.signal(800, m_y=2000, m_x=m_x, seed=21), **keys)
 
     def job(**settings):
-        small = {"ensemble": {"members": 12}, "anomaly": {"training": {"max_steps": 100}}, "bump_hunt": {"toys": 1000}}
+        small = {"ensemble": {"members": 12}, "bump_hunt": {"toys": 1000}}
         common = {"analysis": "yxh", "luminosity_fb": 50, "xbb": {"threshold": yxh.TAG_THRESHOLD}}
         return common | small | {"datasets": datasets} | settings
 
@@ -46,16 +46,15 @@ def built_in(samples):
 
 def test_each_signal_gets_its_limit_from_its_own_region(built_in):
     results = built_in.blind.results
-    assert {name: [*windows] for name, windows in results["limit_windows"].items()} == {
-        "light": ["merged"],
-        "heavy": ["resolved"],
-    }
+    assert [*results["limit_windows"]["heavy"]] == ["resolved"]
+    assert [*results["limit_windows"]["light"]] in (["merged"], ["anomaly"])
     for name, windows in results["limit_windows"].items():
         ((region, (low, high)),) = windows.items()
         assert low < built_in.datasets[name]["m_x"] < high
         (channel,) = json.loads(built_in.blind.files[f"fit_inputs/{name}/workspace.json"])["channels"]
         assert region in channel["name"]
-        modifiers = {entry["name"]: entry["type"] for entry in channel["samples"][0]["modifiers"]}
+        background = [sample for sample in channel["samples"] if sample["name"].startswith("reweighted")]
+        modifiers = {entry["name"]: entry["type"] for sample in background for entry in sample["modifiers"]}
         assert {"shape", "bootstrap_1"} <= modifiers.keys()
         assert "normfactor" in modifiers.values()
         assert f"fit_inputs/{name}/datacard.txt" in built_in.blind.files
@@ -105,8 +104,21 @@ def test_unblinding_changes_no_model_and_finds_an_injected_signal(samples, built
     assert hunt["best"]["bump"][0] < 2400 < hunt["best"]["bump"][1]
     assert hunt["global_p"] < 0.01
     assert [75.5, 95.5] in [scan["window"] for scan in hunt["windows"]]
-    assert {"tag_efficiency", "closure_LSB", "anomaly_score", "bump_hunt_windows"} <= {*result.summary["plots"]}
+    assert {"tag_efficiency", "closure_LSB", "anomaly_share", "bump_hunt_windows"} <= {*result.summary["plots"]}
     assert (result.folder / "workspace.json").is_file()
+
+
+def test_any_column_can_be_the_score_and_its_cut_is_flat(samples, built_in):
+    branches = without(built_in.multijet, "PFCand", "FatJetPFCand")
+    branches["FatJet_mine"] = np.log(branches["FatJet_msoftdrop"]) - branches["FatJet_nConstituents"] / 20
+    models = dict.fromkeys(("reweighting", "alternative"), built_in.models)
+    job = built_in.job(
+        datasets={"data": samples.dataset("yxh_own", branches)}, models=models, export={"columns": ["m_x", "anomaly"]}
+    )
+    fitted = samples.fit(job | {"anomaly": {"score": "FatJet_mine", "share": 0.3}}, "yxh_own")
+    events = ak.from_parquet(fitted.run.folder / "exports" / "data")
+    for chosen in (events.m_x < 80, events.m_x > 160):
+        assert ak.mean(events.anomaly[chosen]) == pytest.approx(0.3, abs=0.04)
 
 
 def test_the_bump_hunt_adds_up_the_years(samples, built_in):
@@ -130,7 +142,7 @@ def test_without_constituents_the_rest_runs(samples, built_in):
     assert "anomaly region is off" in bare.results["anomaly_region"]
     assert bare.results["anomaly_region"] in bare.run.summary["notices"]
     assert bare.checks["Anomaly region"].passed is None
-    ours, whole = (fitted.search.points[0].inference.limit.median for fitted in (bare, built_in.blind))
+    ours, whole = (fitted.results["limits"]["heavy"]["limit"]["expected"] for fitted in (bare, built_in.blind))
     assert ours == pytest.approx(whole, rel=1e-3)
 
 

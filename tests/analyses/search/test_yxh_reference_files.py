@@ -28,29 +28,21 @@ def test_the_track_count_closes_only_with_the_ensemble(pythia):
 def test_multijet_events_show_no_excess(pythia):
     hunt = pythia.results["bump_hunt"]
     assert len(hunt["windows"]) > 10
-    assert not hunt["is_bound"]
-    assert hunt["global_significance"] < 3
+    assert not hunt["is_extrapolated"]
+    assert hunt["global_significance"] < 2.5
 
 
-def test_25_injected_events_are_found(reference_data, samples, client, pythia):
-    with uproot.open({reference_data / "pythia/yxh_signal_2prong.root": "Events"}) as tree:
-        signal = tree.arrays(filter_name="/^(?!n|genWeight|Truth)/", how=dict, entry_stop=100)
-    models = {"models": str(pythia.run.folder / "models")}
-    job = JOB | models | {"datasets": {"data": samples.dataset("yxh_2prong", signal)}, "skim": {}}
-    skim = run(job, out=samples.folder / "yxh_2prong", client=client, until="skim").folder / "skims"
-    flags = uproot.concatenate(dict.fromkeys(skim.rglob("*.root"), "Events"), ["event", "Derived_SR", "Derived_tagged"])
-    chosen = flags.event[flags.Derived_SR & flags.Derived_tagged][:25].tolist()
-    rows = [k for k, event in enumerate(signal["event"].tolist()) if event in chosen]
-    data = samples.dataset("yxh_25", {name: values[rows] for name, values in signal.items()})
+@pytest.mark.parametrize(("prongs", "m_x"), [(2, 200), (4, 300)])
+def test_350_events_added_before_training_reach_four_sigma(reference_data, samples, prongs, m_x):
+    with uproot.open({reference_data / f"pythia/yxh_signal_{prongs}prong.root": "Events"}) as tree:
+        data = samples.dataset(
+            f"yxh_{prongs}", tree.arrays(filter_name="/^(?!n|genWeight|Truth)/", how=dict, entry_stop=350)
+        )
     data["files"].append(str(reference_data / "pythia/yxh_multijet.root"))
-
-    injected = samples.fit(JOB | models | {"datasets": {"data": data}}, "yxh_25")
-    assert injected.results["regions"]["SR"] == 1562 + 25
-    hunt = injected.results["bump_hunt"]
-    assert hunt["best"]["window"][0] < 200 < hunt["best"]["window"][1]
-    assert 2200 < hunt["best"]["bump"][0] < 3000 < hunt["best"]["bump"][1]
-    assert hunt["best"]["bump_observed"] > 5 * hunt["best"]["bump_expected"]
-    assert hunt["global_p"] < pythia.results["bump_hunt"]["global_p"] / 3
+    hunt = samples.fit(JOB | {"datasets": {"data": data}}, f"yxh_{prongs}_added").results["bump_hunt"]
+    assert hunt["best"]["window"][0] < m_x < hunt["best"]["window"][1]
+    assert 2000 < hunt["best"]["bump"][0] < 3000 < hunt["best"]["bump"][1]
+    assert hunt["global_significance"] > 4
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,9 @@ def test_poisson_errors_are_garwoods():
     )
 
 
-def test_a_bump_hunt_with_empty_and_skipped_windows_is_reported():
+def test_a_bump_hunt_with_empty_windows_is_reported():
     hunt = hunt_bumps(
-        Sample("b", [[9.0, 4, 1], [3, 2, 1], [0, 0, 0]]),
+        Sample("b", [[9.0, 4, 1], [3, 2, 1], [0, 0, 0]], np.full((3, 3), 0.05)),
         np.array([[8, 4, 9], [0, 0, 0], [0, 2, 0]]),
         x_edges=range(4),
         y_edges=range(4),
@@ -101,9 +101,9 @@ def test_a_bump_hunt_with_empty_and_skipped_windows_is_reported():
         settings=BumpHuntSettings(toys=200),
     )
     section = bump_hunt_section(hunt, xlabel="x", ylabel="y")
-    assert "2 to 3 (2 events)" in section.text[1]
-    assert [row[3] for row in section.tables[0].rows] == ["2 to 3", "none"]
-    assert [len(rendered(plot.draw())) for plot in section.plots] == [4, 2]
+    assert "No fit in the window 2 to 3" in section.text[-1]
+    assert [row[3] for row in section.tables[0].rows] == ["2 to 3", "none", "1 to 2"]
+    assert [len(rendered(plot.draw())) for plot in section.plots] == [6, 2]
 
 
 def test_limits_without_an_upper_end_are_drawn_and_named(points):

@@ -259,5 +259,7 @@ def test_a_measurement_needs_no_background_and_gets_no_limit():
     signal = Sample("s", [400.0, 500.0], norms={"luminosity": 1.04}, signal=True)
     found = infer(BinnedModel((Channel("c", [0, 1, 2], (signal,), [480, 600], expects_signal=True),)))
     assert found.limit is None and not found.failures
-    assert (found.strength.value, found.strength.error) == pytest.approx((1.2, 1.2 * np.hypot(0.039, 1080**-0.5)), rel=0.01)
+    assert (found.strength.value, found.strength.error) == pytest.approx(
+        (1.2, 1.2 * np.hypot(0.039, 1080**-0.5)), rel=0.01
+    )
     assert found.fit.channels[0].postfit_samples["s"] == pytest.approx([480, 600], rel=1e-3)
