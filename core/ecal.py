@@ -25,6 +25,8 @@ SIZE = 32
 SEED = 15
 """The seed's row and column in an image."""
 CELLS = SIZE * SIZE
+IS_CENTRAL = (np.abs(np.indices((SIZE, SIZE)) - SEED) <= 2).all(axis=0).ravel()
+"""For each cell, whether it is in the 5 x 5 around the seed."""
 
 
 def row_of(ieta: Array) -> Array:
@@ -143,9 +145,13 @@ class Images:
         """The image of each hit."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    def energy(self) -> Array:
+        """The energy in each image, in GeV."""
+        return np.bincount(self.owners(), self.energies, len(self))
+
     def transverse_energy(self) -> Array:
         """The energy in each image over cosh(eta) of its seed, in GeV."""
-        total: Array = np.bincount(self.owners(), self.energies, len(self)) / np.cosh(eta_of(row_of(self.ieta)))
+        total: Array = self.energy() / np.cosh(eta_of(row_of(self.ieta)))
         return total
 
     def take(self, indices: Array) -> Self:

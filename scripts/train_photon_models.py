@@ -13,16 +13,26 @@ from demitasse.simulation.merged_photon.events import Events
 from demitasse.training.merged_photon.settings import PhotonNNTraining, RegressorTraining
 from demitasse.training.merged_photon.train import train_photon_nn, train_regressor
 
-CONDITIONS = (Conditions(20, 0.05), Conditions(30, 0.06), Conditions(35, 0.07), Conditions(45, 0.09))
+CONDITIONS = (
+    Conditions(10, 0.03, selective_readout=True),
+    Conditions(25, 0.045, selective_readout=True),
+    Conditions(20, 0.05),
+    Conditions(30, 0.06),
+    Conditions(35, 0.07),
+    Conditions(45, 0.09),
+)
 """A model that stands in for any detector should not lean on one level of noise or pileup."""
 
 
-def simulation(decays: int) -> Iterator[Events]:
+def simulation(decays: int, *, heavy: bool) -> Iterator[Events]:
     share = decays // len(CONDITIONS)
     # The demo and the tests use small seeds, and must not meet these events.
     for seed, conditions in enumerate(CONDITIONS, start=1_000_000):
         yield from gun(share, seed=seed, conditions=conditions)
         yield from gun(share // 5, seed=seed, mass=(0, 0), conditions=conditions)
+        if heavy:
+            yield from gun(share // 10, seed=seed, mass=(1.6, 3), pt=(30, 100), conditions=conditions)
+            yield from gun(share // 20, seed=seed, mass=(3, 5), pt=(60, 100), conditions=conditions)
 
 
 def truth(events: Events) -> Columns:
@@ -32,22 +42,22 @@ def truth(events: Events) -> Columns:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=BUNDLED / "merged_photon")
-    parser.add_argument("--decays", type=int, default=840_000)
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--decays", type=int, default=2_400_000)
+    parser.add_argument("--epochs", type=int, default=8)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
 
-    images = (events.images.columns() | truth(events) for events in simulation(arguments.decays))
-    regressor = train_regressor(images, RegressorTraining(epochs=arguments.epochs))
+    images = (events.images.columns() | truth(events) for events in simulation(arguments.decays, heavy=True))
+    regressor = train_regressor(images, RegressorTraining(epochs=arguments.epochs, start="random"))
     regressor.save(arguments.out / "regressor.onnx")
     print("regressor", regressor.card.merit)
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB (on Linux)")
 
     variables = (
         {name: events.photons[name] for name in SHOWER_VARIABLES} | truth(events)
-        for events in simulation(arguments.decays // 4)
+        for events in simulation(arguments.decays // 10, heavy=False)
     )
-    photon_nn = train_photon_nn(variables, PhotonNNTraining(epochs=2 * arguments.epochs))
+    photon_nn = train_photon_nn(variables, PhotonNNTraining(epochs=12))
     photon_nn.save(arguments.out / "photon_nn.onnx")
     print("photon_nn", photon_nn.card.merit)
 

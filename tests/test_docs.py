@@ -14,6 +14,7 @@ import yaml
 from demitasse.jobs.cluster_settings import ClusterSettings
 from demitasse.jobs.job_file.loading import load_job
 from demitasse.jobs.job_file.schema import job_schema
+from demitasse.jobs.own_processor.job import ProcessorJob
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,8 +38,9 @@ def test_a_job_file_is_valid_and_fits_the_schema(text, tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).touch()
     Path("job.yaml").write_text(text)
-    assert load_job("job.yaml").job.datasets
     content = yaml.safe_load(text)
+    job = ProcessorJob(**content) if content["analysis"] == "processor" else load_job("job.yaml").job
+    assert job.datasets
     jsonschema.validate(content, job_schema(content["analysis"]))
 
 

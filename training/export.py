@@ -25,6 +25,7 @@ def export(module: torch.nn.Module, examples: Mapping[str, torch.Tensor], output
             output_names=list(outputs),
             dynamic_axes={name: {0: "n"} for name in (*examples, *outputs)},
             dynamo=False,
+            do_constant_folding=False,  # The weights keep their names, so a later training can start from them.
         )
     return with_card(onnx.load_from_string(buffer.getvalue()), card)
 

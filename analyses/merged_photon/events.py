@@ -66,11 +66,8 @@ def cuts_left_out(context: PhotonContext) -> list[str]:
     """A sentence for each cut whose branch is missing, unless the job says that there is none."""
     job, missing = context.job, dict[str, list[str]]()
     for name in job.datasets:
-        read = selection(context, name).branches
-        for role in _cut_roles(job, name):
-            # Without the last two, the acceptance is still applied, on `eta`.
-            if role not in (*read, "supercluster_eta", "in_barrel") and getattr(job.branches, role):
-                missing.setdefault(role, []).append(name)
+        for role in job.branches.left_out(_cut_roles(job, name), selection(context, name).branches):
+            missing.setdefault(role, []).append(name)
     return [
         f"No cut is made on `branches.{role}` in {', '.join(names)}: not all their files have "
         f"{' or '.join(getattr(job.branches, role))}."
@@ -121,7 +118,7 @@ def trainings(job: MergedPhotonJob) -> dict[str, Training]:
         RESNET: job.resnet,
         CLUSTERED: job.regressor.model_copy(update={"hits": "clustered"}),
         PHOTON_NN: job.photon_nn,
-        WITHOUT_CONTINUATION: job.regressor.model_copy(update={"continuation": flat}),
+        WITHOUT_CONTINUATION: job.regressor.model_copy(update={"continuation": flat, "start": "random"}),
     }
     return {name: known[name] for name in job.algorithms_for("validation") if name in known}
 
@@ -198,14 +195,18 @@ def fill(context: PhotonContext, name: str) -> Fill:
     job, dataset, chosen = context.job, context.job.datasets[name], selection(context, name)
     if dataset.sample == "training":
         return fills.TrainingFill(chosen, Truth(dataset.mass), job.mass_axis)
-    regression = fills.Regression(chosen, tuple(map(safe_name, job.algorithms_for(dataset.sample))), job.mass_axis)
+    algorithms = job.algorithms_for(dataset.sample)
+    hits = _inputs(context, name) if set(algorithms) - {PHOTON_NN} else None
+    regression = fills.Regression(chosen, tuple(map(safe_name, algorithms)), job.mass_axis, hits)
+    if job.stored_calibration and (model := context.models.get(safe_name(job.compared[0]))):
+        job.stored_calibration.require_model(model.sha256)
     if dataset.sample == "validation":
         masses = job.regressor.continuation.massless_below, trained_up_to(context)
         return fills.ValidationFill(regression, Truth(dataset.mass), *masses, job.mass_range, job.pt_ranges)
     if dataset.sample == "dielectron":
-        return fills.ProbeFill(regression, job.calibration.eta_boundaries)
+        return fills.ProbeFill(regression, job.eta_boundaries)
     if dataset.sample == "signal":
-        return fills.SignalFill(regression, job.calibration.eta_boundaries, job.pt_ranges)
+        return fills.SignalFill(regression, job.eta_boundaries, job.pt_ranges)
     run_edges = tuple(sorted({edge for first, last in job.periods.values() for edge in (first, last + 1)}))
     return fills.DiphotonFill(regression, job.diphoton.probe_pt, _pileup(context, name), run_edges)
 

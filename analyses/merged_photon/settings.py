@@ -1,6 +1,7 @@
 """The job file of the merged-photon analysis."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -10,6 +11,7 @@ from ...core.histograms import MAX_CELLS
 from ...core.ranges import Ascending, Range, Slices
 from ...core.settings import SAME_EVENTS, Affects, ByYear, InputFile, Names
 from ...fits.merged_photon.settings import CalibrationSettings, PeakSettings, TemplateSettings
+from ...fits.merged_photon.shifts import MassShifts
 from ...jobs.datasets import Dataset
 from ...jobs.job import Job
 from ...models.merged_photon import SHOWER_VARIABLES, ForeignRegressor, ThreeByThree
@@ -103,6 +105,15 @@ class MergedPhotonJob(Job):
         """The job's algorithms, in order."""
         return tuple(dict.fromkeys((*self.algorithms, *self.foreign))) or (REGRESSOR,)
 
+    @cached_property
+    def stored_calibration(self) -> MassShifts | None:
+        return MassShifts.read(self.calibration.file) if self.calibration.file else None
+
+    @property
+    def eta_boundaries(self) -> tuple[float, ...]:
+        """Of the calibration that applies."""
+        return self.stored_calibration.eta_edges[1:-1] if self.stored_calibration else self.calibration.eta_boundaries
+
     def algorithms_for(self, sample: Sample) -> tuple[str, ...]:
         """Those that regress the sample's candidates."""
         without = (WITHOUT_CONTINUATION,) if self.compare_without_continuation else ()
@@ -133,7 +144,7 @@ class MergedPhotonJob(Job):
 
     @model_validator(mode="after")
     def _bins_fit(self) -> Self:
-        stored, ranges = self.mass_axis, len(self.calibration.eta_boundaries) + 1
+        stored, ranges = self.mass_axis, len(self.eta_boundaries) + 1
         margin = (self.mass_range[1] - self.mass_range[0]) / 4
         if self.mass_range[0] - margin < stored.low or self.mass_range[1] + margin > stored.high:
             raise ValueError(
@@ -152,6 +163,8 @@ class MergedPhotonJob(Job):
         runs = sorted(self.periods.values())
         if any(first > last for first, last in runs) or any(one[1] >= next_[0] for one, next_ in pairwise(runs)):
             raise ValueError("`periods` must be [first run, last run], and must not overlap")
+        if self.calibration.file and self.of_sample("dielectron"):
+            raise ValueError("`calibration.file` replaces the `dielectron` samples: remove one or the other")
         calibrated = self.of_sample("dielectron") | self.of_sample("signal")
         if self.calibration.per_year and (undated := [name for name, one in calibrated.items() if one.year is None]):
             raise ValueError(f"`calibration.per_year` needs a `year` for the dataset {undated[0]}")

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...jobs.analysis import Sample, Starter
-from ...processors.merged_photon.images import HitSettings
+from ...processors.merged_photon.images import HitSettings, generated_mass
 
 _WORDS = {
     "training": ("train",),
@@ -38,7 +38,11 @@ def _sample(file: Sample) -> str | None:
 
 def _dataset_keys(file: Sample) -> dict[str, Any]:
     sample = _sample(file)
-    return {"sample": sample} | ({"kind": "signal"} if sample == "signal" else {})
+    keys: dict[str, Any] = {"sample": sample}
+    if sample == "signal":
+        mass = generated_mass(file.values("Photon_genMass", 100)) if "Photon_genMass" in file.branches else None
+        keys |= {"kind": "signal", "mass": mass}
+    return keys
 
 
 def _hits(branches: frozenset[str]) -> dict[str, str] | None:
@@ -73,6 +77,7 @@ def _settings(files: Sequence[Sample]) -> str:
         ]
     lines += [
         "",
+        "# Give each dataset its `year`, as in `year: 2018`, to compare the years and calibrate them apart.",
         "# pileup_table: lumi.csv    # from `brilcalc lumi --byls`; without it, pileup is the vertex count",
         "# periods: {B: [297020, 299329], C: [299337, 302029]}    # without them, each year is cut in three",
         "# calibration: {eta_boundaries: [0.8], per_year: true}",

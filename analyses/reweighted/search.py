@@ -18,7 +18,7 @@ from ...processors.histograms import Histogram, Part
 from ...processors.reweighting.fill import RELATIVE_WEIGHT, SearchFill, declared_parts
 from ...processors.reweighting.layout import Layout, Regions
 from ...processors.reweighting.samples import KeepRegions, OneMass
-from ...processors.selection import Selection
+from ...processors.selection import Fill, Selection
 from ..binned_fit.settings import of_year
 from .events import ALTERNATIVE, NOMINAL, ensembles, training_steps
 from .fit.background import Background, Slice
@@ -61,6 +61,9 @@ class ReweightedSearch(Generic[JobT]):
     networks: Callable[[Context[JobT], str], Sequence[Network]] = nothing
     histograms: Callable[[Context[JobT], str], Sequence[Histogram]] = nothing
     """One of the job file's replaces one of these that has its name."""
+
+    further_fill: Callable[[Context[JobT], str], Fill | None] | None = None
+    """For histograms that are not of columns."""
 
     channels: Callable[[JobT, Mapping[str, float]], Sequence[Slice]] | None = None
     """The disjoint slices in a signal point's likelihood, given its masses. Left out, all categories."""
@@ -135,6 +138,7 @@ class ReweightedSearch(Generic[JobT]):
             held_out=job.background.held_out,
             blind=_is_blind(job, dataset),
             signal=signal,
+            further=self.further_fill(context, dataset) if self.further_fill else None,
         )
 
     def fit(self, context: Context[JobT], filled: Mapping[str, Filled]) -> SearchResult:

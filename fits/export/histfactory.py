@@ -6,7 +6,7 @@ from ..model import MAX_FREE_NORM, BinnedModel, Channel, Sample
 from .conventions import MINUS_ONE, STRENGTH, exported_name, largest_strength
 
 Json = dict[str, Any]
-_LARGE_ERROR = 0.08
+_LARGE_ERROR = 0.02
 """Of a bin, relative, as a mean over the events."""
 
 

@@ -177,8 +177,9 @@ def hunt_bumps(
         raise FitError("No window has an interval with events. The bump hunt needs more data or wider windows.")
 
     # The first scans find the bins that must have no say in the normalisation.
-    left_out = slice(0)
+    left_out, unmoved = slice(0), pools[0]
     for _ in range(3):
+        pools[0] = unmoved.around(pools[0].fitted(observed, left_out))
         scanners = [
             Scanner(
                 pool,
@@ -196,7 +197,7 @@ def hunt_bumps(
         left_out = intervals.with_margins(int(significances.argmax()))
     toys = _largest_in_toys(scanners, intervals, settings.toys, rng)
 
-    odds = np.exp(pools[0].responses @ scanners[0].nuisances)
+    odds = np.exp(pools[0].log_odds - unmoved.log_odds + pools[0].responses @ scanners[0].nuisances)
     normalised = replace(background.summed(lambda values: odds * values), variances=(odds * background.errors) ** 2)
     scans = []
     for number, (window, rows) in enumerate(zip(windows, cells, strict=True)):

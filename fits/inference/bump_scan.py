@@ -5,7 +5,7 @@ odds that are the template's weight. That holds however few the events are, and 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -20,6 +20,7 @@ _NORMALISATION_WIDTH = 0.5
 _BAND_EVENTS, _PRIOR_EVENTS = 10, 5
 _STEP_IN_X, _SLOPE_IN_Y, _UNEVEN_EFFICIENCY = 0.2, 0.3, 0.15
 """Relative uncertainties of a cut's efficiency."""
+_LEAST_FACTOR = 0.3
 _MARGIN = 1
 """Bins of y on each side of an interval that a signal may spill into."""
 
@@ -72,6 +73,14 @@ class Pool:
         events = observed + np.floor(yields / weights + rng.random(yields.shape))
         everywhere = np.full(yields.shape, _NORMALISATION_WIDTH)
         return cls(events.astype(np.int64), np.log(weights), np.stack([everywhere, *responses], axis=-1))
+
+    def around(self, nuisances: Array) -> "Pool":
+        """A template's shapes move its yields linearly, as in the fits. This is the pool that says so near there."""
+        factor = np.maximum(1 + self.responses[..., 1:] @ nuisances[1:], _LEAST_FACTOR)
+        responses = self.responses.copy()
+        responses[..., 1:] /= factor[..., None]
+        log_odds = self.log_odds + np.log(factor) - responses[..., 1:] @ nuisances[1:]
+        return replace(self, log_odds=log_odds, responses=responses)
 
     def chances(self, nuisances: Array) -> Array:
         """That a pooled event is one of the data."""

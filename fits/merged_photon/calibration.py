@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from correctionlib import schemav2 as schema
+from hist import Hist
 
+from ...core.arrays import Array
 from ...core.errors import FitError
 from ...core.histograms import Counts
 from .folding import migration
@@ -14,9 +16,8 @@ from .likelihood import ScaleAndSmear, fit_scale_and_smear
 from .peaks import NoFit
 from .scan import Scan, scan
 from .settings import CalibrationSettings
+from .shifts import ALL_YEARS, MassShifts
 from .spectrum import Spectrum
-
-ALL_YEARS = "all"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,32 @@ class Calibration:
         fits = [measurement.fit for measurement in measurements]
         failed = [fit for fit in fits if isinstance(fit, NoFit)]
         return failed[0] if failed else [fit for fit in fits if isinstance(fit, ScaleAndSmear)]
+
+    def shifts(self) -> MassShifts:
+        """Of the years that are fitted in all ranges of |eta|."""
+        fitted = {year: fits for year in self.years if not isinstance(fits := self.fits(year), NoFit)}
+        return MassShifts(self.eta_edges, {year: [one.variations() for one in fits] for year, fits in fitted.items()})
+
+
+def with_kinematics_alike(data: Hist, simulation: Hist) -> tuple[Hist, Hist]:
+    """Reweight simulation to the data's pT and eta, on which the regressed mass depends.
+
+    Both have the axes (mass, range of |eta|, cell), and are returned summed over the cells. A cell that one of
+    them lacks is left out of both.
+    """
+    seen, simulated = (sample.values(flow=True).sum(axis=0) for sample in (data, simulation))
+    shared = (seen > 0) & (simulated > 0)
+    if not shared.any():
+        return data.project(0, 1), simulation.project(0, 1)
+    factors = np.divide(seen, simulated, out=np.zeros_like(seen), where=shared)
+
+    def weighted(sample: Hist, weights: Array) -> Hist:
+        sample = sample.copy()
+        sample.view(flow=True).value *= weights
+        sample.view(flow=True).variance *= weights**2
+        return sample.project(0, 1)
+
+    return weighted(data, shared * 1.0), weighted(simulation, factors)
 
 
 def measure(
@@ -86,7 +113,7 @@ def correction_set(calibration: Calibration, *, description: str) -> str | None:
     def varied(index: int) -> Callable[[ScaleAndSmear, str], float]:
         return lambda fit, variation: fit.variations()[variation][index]
 
-    systematic = "nominal, or one of two independent nuisance parameters, scale and smear, with _up or _down"
+    systematic = "nominal, or scale, smear or extrapolation, which are independent, with _up or _down"
     free = "of the fit without the boundary at zero smearing"
     parameters = ("scale_error", "squared_smear", "squared_smear_error", "correlation")
     corrections = [

@@ -19,6 +19,7 @@ from scipy.special import chdtrc, ndtr
 from ...core.arrays import Array
 from ...core.errors import FitError
 from .scan import SCALE_LIMITS
+from .shifts import extrapolation
 from .spectrum import Spectrum
 
 _LEVEL = float(ndtr(1) - ndtr(-1))
@@ -50,7 +51,7 @@ class ScaleAndSmear:
         return float(chdtrc(self.degrees_of_freedom, self.chi_square))
 
     def variations(self) -> dict[str, tuple[float, float]]:
-        """(scale, smear) for two independent nuisance parameters that together carry the correlation.
+        """(scale, smear) for three independent nuisance parameters. Two together carry the fit's correlation.
 
         `smear` moves to the ends of its interval and takes the scale along. `scale` is the error that remains.
         """
@@ -63,7 +64,7 @@ class ScaleAndSmear:
             "scale_down": (self.scale - remaining, self.smear),
             "smear_up": up,
             "smear_down": down,
-        }
+        } | extrapolation(self.scale, self.smear)
 
 
 def fit_scale_and_smear(data: Spectrum, simulation: Spectrum, *, mass_range: tuple[float, float]) -> ScaleAndSmear:

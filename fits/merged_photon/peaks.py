@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from iminuit import Minuit
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, nnls
 from scipy.special import chdtrc, ndtr, xlogy
 
 from ...core.arrays import Array
@@ -13,6 +13,12 @@ from .settings import PeakWindow
 from .spectrum import Spectrum
 
 _MIN_BINS = 10
+_FLANK = 0.08
+"""GeV: about where a meson's peak has fallen to its background."""
+_CUT_OFF = 8
+"""A spectrum whose last filled bin has more entries was cut there, so the empty bins beyond say nothing."""
+_NARROWING, _LEAST_WIDTHS = 0.85, 2.2
+MIN_P_VALUE, MAX_MISFIT = 0.001, 0.003
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,13 @@ class Peak:
     signal: Array
     """The Gaussian in each bin."""
     background: Array
+    misfit: float = 0.0
+    """The relative difference between a bin and the fit, beyond the statistics: its root mean square."""
+
+    @property
+    def is_good(self) -> bool:
+        """Among millions of entries, a misfit that is too small to matter is significant."""
+        return self.p_value > MIN_P_VALUE or self.misfit < MAX_MISFIT
 
     @property
     def p_value(self) -> float:
@@ -47,14 +60,46 @@ class NoFit:
 
 
 NOT_CONVERGED = NoFit("the fit did not converge")
+NO_PEAK = NoFit("no significant peak")
 
 
-def fit_range(spectrum: Spectrum, window: PeakWindow) -> tuple[float, float]:
-    """Centred on the highest bin of the search range, after averaging over five so that noise does not choose it."""
-    smooth = np.convolve(spectrum.values, np.ones(5), "same")
-    searched = (spectrum.centres >= window.search[0]) & (spectrum.centres <= window.search[1])
-    highest = spectrum.centres[np.where(searched, smooth, -np.inf).argmax()]
-    return max(highest - window.half_width, window.lowest), highest + window.half_width
+def fit_in_best_window(
+    spectrum: Spectrum, window: PeakWindow, *, min_entries: int, min_significance: float
+) -> Peak | NoFit:
+    """Fit in the widest window where the shape describes the entries.
+
+    Few entries need a wide window to hold the background. Many show that the background is no quadratic there.
+    """
+    best: Peak | NoFit | None = None
+    filled = np.flatnonzero(spectrum.values)
+    if len(filled) and spectrum.inside[filled[-1]].effective_entries > _CUT_OFF:
+        spectrum = spectrum.within(spectrum.edges[0], spectrum.edges[filled[-1] + 1])
+    centre, half_width = _most_prominent(spectrum, window.search), window.half_width
+    while True:
+        within = max(centre - half_width, window.lowest), centre + half_width
+        fit = fit_peak(
+            spectrum, within=within, search=window.search, min_entries=min_entries, min_significance=min_significance
+        )
+        if best is None or (isinstance(fit, Peak) and (isinstance(best, NoFit) or fit.misfit < best.misfit)):
+            best = fit
+        if isinstance(fit, Peak) and fit.is_good:
+            return fit
+        # Trying other windows for a peak that is not there would in the end find one.
+        if isinstance(fit, NoFit) and (fit.too_thin or fit == NO_PEAK):
+            return best
+        half_width *= _NARROWING
+        if half_width < _FLANK:
+            return best
+        if isinstance(fit, Peak) and half_width < _LEAST_WIDTHS * fit.width:
+            return best
+
+
+def _most_prominent(spectrum: Spectrum, search: tuple[float, float]) -> float:
+    """The mass that stands highest above its two flanks. On a falling background that is not the highest bin."""
+    masses, smooth = spectrum.centres, np.convolve(np.pad(spectrum.values, 2, "edge"), np.ones(5), "valid")
+    flanks = (np.interp(masses - _FLANK, masses, smooth) + np.interp(masses + _FLANK, masses, smooth)) / 2
+    searched = (masses >= search[0]) & (masses <= search[1])
+    return float(masses[np.where(searched, smooth - flanks, -np.inf).argmax()])
 
 
 def fit_peak(
@@ -92,13 +137,12 @@ def fit_peak(
         return np.asarray(quadratic @ parameters[:3] + gaussian(parameters))
 
     flat = _minimised(counts, lambda p: quadratic @ p, [1, 1, 1], [(0, None)] * 3)
-    start = [0.3, 0.3, 0.3, np.clip(near.centres[np.convolve(counts, np.ones(5), "same").argmax()], *search)]
     limits = [*[(0, None)] * 3, (edges[0], edges[-1]), ((edges[1] - edges[0]) / 2, span / 2), (0, None)]
-    fit = _minimised(counts, both, [*start, span / 8, 0.7], limits)
+    fit = _minimised(counts, both, _start(counts, quadratic, gaussian, np.clip(search, *edges[[0, -1]]), span), limits)
     best = np.array(fit.values)
     # The position and the width are free to chase a fluctuation, so the Gaussian counts as three parameters.
     if chdtrc(3, max(flat.fval - fit.fval, 0)) > ndtr(-min_significance):
-        return NoFit("no significant peak")
+        return NO_PEAK
     if not fit.valid:
         return NOT_CONVERGED
     if not search[0] <= best[3] <= search[1]:
@@ -111,7 +155,7 @@ def fit_peak(
     errors = {3: (position.upper - position.lower) / 2, 4: (width.upper - width.lower) / 2}
     if reference:
         # A thin slice may settle on the peak's core, with a small error there and a likelihood that is flat beyond.
-        shape = [*start[:3], reference.position, reference.width, 0.5]
+        shape = [*np.maximum(best[:3], 0.1), reference.position, reference.width, best[5]]
         for index in errors:
             distance = abs(best[index] - shape[index])
             if distance > errors[index]:
@@ -127,7 +171,22 @@ def fit_peak(
         edges=edges,
         signal=weight * gaussian(best),
         background=weight * quadratic @ best[:3],
+        misfit=float(np.sqrt(max(fit.fval - len(counts) + len(best), 0) / entries)),
     )
+
+
+def _start(
+    counts: Array, quadratic: Array, gaussian: Callable[[Array], Array], search: Array, span: float
+) -> list[float]:
+    """The best of a grid of positions and widths. The other parameters are linear, and follow from least squares."""
+    errors, trials = np.sqrt(counts + 1), []
+    for position in np.linspace(search[0], search[1], 12)[1:-1]:
+        for width in (span / 12, span / 8, span / 5):
+            shapes = np.column_stack([quadratic, gaussian(np.array([0, 0, 0, position, width, 1]))])
+            sizes, residual = nnls(shapes / errors[:, None], counts / errors)
+            # Minuit cannot leave a limit that it starts on.
+            trials.append((residual, [*np.maximum(sizes[:3], 0.1), position, width, max(sizes[3], 0.001)]))
+    return min(trials)[1]
 
 
 def _shape_inflation(counts: Array, model: Callable[[Array], Array], fit: Minuit) -> list[float]:

@@ -5,16 +5,16 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from ...core.ranges import Ascending, Range, Slices
-from ...core.settings import Affects, Settings
+from ...core.settings import Affects, InputFile, Settings
 
 
 class PeakWindow(Settings):
     """Where a meson's peak is looked for and fitted."""
 
     search: Range
-    """The fit is centred on the highest bin in this range, and must find the peak inside it."""
+    """The fit is centred on the most prominent bin in this range, and must find the peak inside it."""
     half_width: PositiveFloat
-    """The fit reaches this far to each side."""
+    """The fit reaches this far to each side, or less far where its shape does not describe the entries."""
     lowest: float
     """It starts no lower than this."""
 
@@ -68,6 +68,8 @@ class ScanGrid(Settings):
 class CalibrationSettings(Settings):
     """The scale and smearing of the mass in data relative to simulation, from Z -> ee probes."""
 
+    file: InputFile | None = None
+    """The `mass_calibration.json` of an earlier job, in place of `dielectron` samples."""
     eta_boundaries: Annotated[tuple[Annotated[float, Field(gt=0, lt=1.44)], ...], Ascending, Field(max_length=4)] = ()
     """Values of |eta| that split the barrel into ranges with a calibration each."""
     per_year: Annotated[bool, Affects.FIT] = False

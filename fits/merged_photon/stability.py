@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ from hist import Hist
 from scipy.special import chdtrc, ndtri
 
 from ...core.arrays import Array
-from .peaks import NoFit, Peak, fit_peak, fit_range
+from .peaks import NoFit, Peak, fit_in_best_window, fit_peak
 from .settings import PeakSettings, PeakWindow
 from .spectrum import Slice, Spectrum, slices
 
@@ -82,15 +81,21 @@ def stability(
     settings: PeakSettings,
 ) -> Stability:
     """Fit the whole sample, then each slice of each variable over the same bins."""
-    fit_alike = partial(
-        fit_peak, within=fit_range(inclusive, window), search=window.search, min_entries=settings.min_entries
+    whole = fit_in_best_window(
+        inclusive, window, min_entries=settings.min_entries, min_significance=settings.min_significance
     )
-    whole = fit_alike(inclusive, min_significance=settings.min_significance)
 
     def fit(spectrum: Spectrum) -> Peak | NoFit:
         if isinstance(whole, NoFit):
             return NoFit("the whole sample has no fit")
-        return fit_alike(spectrum, min_significance=settings.min_slice_significance, reference=whole)
+        return fit_peak(
+            spectrum,
+            within=(whole.edges[0], whole.edges[-1]),
+            search=window.search,
+            min_entries=settings.min_entries,
+            min_significance=settings.min_slice_significance,
+            reference=whole,
+        )
 
     def trend(spectra: Mapping[str, Spectrum]) -> Trend:
         fits = {label: fit(spectrum) for label, spectrum in spectra.items()}

@@ -1,6 +1,6 @@
 """Signal templates, folded from the fine histograms of the fill, so that calibrating needs no second pass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,7 @@ from hist import Hist, axis, storage
 from ...core.arrays import Array
 from .folding import migration
 from .settings import TemplateSettings
-
-Shifts = Sequence[tuple[float, float]]
-"""(scale, smear in GeV) for each range of |eta|."""
+from .shifts import Shifts
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ import cloudpickle
 from ...core.errors import JobError
 from ...core.names import did_you_mean
 
-BUILT_IN = {name: f"demitasse.analyses.{name}:ANALYSIS" for name in ("hh4b", "yxh", "merged_photon", "templates")}
+BUILT_IN = {
+    name: f"demitasse.analyses.{name}:ANALYSIS" for name in ("hh4b", "yxh", "merged_photon", "haa", "templates")
+}
 _MAIN = ("__main__", "__mp_main__")
 _named_packages: set[str] = set()
 """The top-level packages that a job has named. They are the user's even where they are installed."""

@@ -9,7 +9,7 @@ from ...core.arrays import Array, Columns
 from ...core.ecal import SEED, SIZE, Images, eta_of, row_of
 
 Channel = Literal["energy", "et", "ez"]
-SeedInput = Literal["column", "row", "ieta", "iphi", "abs_ieta"]
+SeedInput = Literal["column", "row", "ieta", "iphi", "abs_ieta", "eta"]
 
 
 def channel_images(images: Images, channels: Sequence[Channel]) -> Array:
@@ -23,7 +23,15 @@ def seed_table(images: Images, names: Sequence[SeedInput]) -> Array:
     """(n, names)."""
     ieta, iphi = images.ieta, images.iphi
     numbers = {"column": iphi - 1, "row": row_of(ieta), "ieta": ieta, "iphi": iphi, "abs_ieta": np.abs(ieta)}
+    if "eta" in names:
+        numbers["eta"] = _energy_weighted_eta(images)
     return np.stack([numbers[name] for name in names], axis=1, dtype=np.float32)
+
+
+def _energy_weighted_eta(images: Images) -> Array:
+    owners = images.owners()
+    rows = np.bincount(owners, images.energies * (images.cells.astype(np.int64) // SIZE - SEED), len(images))
+    return eta_of(row_of(images.ieta) + rows / np.maximum(images.energy(), 1e-9))
 
 
 def resnet_inputs(images: Images) -> Columns:

@@ -19,6 +19,8 @@ class MassEstimate:
     """GeV: 68 % of decays have their true mass within this of `mass`. Only the sparse network gives one."""
     outside: Array
     """Whether a photon has an input beyond the range that training saw."""
+    heavy: Array | None = None
+    """Whether it may well be a decay above the training range. Only our networks on crystals say."""
 
 
 def outside_training(inputs: Iterable[Input], values: Mapping[str, Array]) -> Array:

@@ -38,7 +38,8 @@ class ForeignRegressor(Settings):
     transform: Literal["none", "sqrt", "log1p"] = "none"
     """Last, this is applied."""
     seed_inputs: dict[SeedInput, Positive] = Field(default={"column": 360.0, "row": 170.0})
-    """The entries of its second input, in order, each with its divisor. `column` and `row` count from zero.
+    """The entries of its second input, or its further inputs, in order and each with its divisor. `column` and `row`
+    count from zero, and `eta` is the energy-weighted mean.
     `{}` for a network that takes only the image."""
     image_input: str | None = None
     """The name of the image input. By default the one with the most axes."""
@@ -49,6 +50,8 @@ class ForeignRegressor(Settings):
     output_scale: float = 1.6
     """The mass in GeV is the output times this, plus `output_offset`."""
     output_offset: float = 0.0
+    output_is: Literal["mass", "mass_over_energy"] = "mass"
+    """With the second, the output is also multiplied by the image's energy."""
     trained_et: Range = (15.0, 100.0)
     """GeV. Photons whose images hold another transverse energy are counted as outside the training range."""
 
@@ -60,10 +63,16 @@ class ForeignRegressor(Settings):
 
     def masses(self, model: Model, images: Images) -> Array:
         """GeV. A description that does not fit the network is refused."""
-        inputs = sorted(model.session.get_inputs(), key=lambda one: (one.name != self.image_input, -len(one.shape)))
+        declared = model.session.get_inputs()
+        image = min(declared, key=lambda one: (one.name != self.image_input, -len(one.shape)))
+        inputs = [image, *(one for one in declared if one.name != image.name)]
         described = [self._image(images)]
         if self.seed_inputs:
-            described.append(seed_table(images, list(self.seed_inputs)) / np.array(list(self.seed_inputs.values())))
+            table = seed_table(images, list(self.seed_inputs)) / np.array(list(self.seed_inputs.values()))
+            parts = np.hsplit(table, table.shape[1]) if len(inputs) == 1 + table.shape[1] else [table]
+            for one, part in zip(inputs[1:], parts, strict=False):
+                described.append(part[:, 0] if len(one.shape) == part.shape[1] == 1 else part)
+            described += parts[len(inputs) - 1 :]
         self._require_fit(model, inputs, described)
         names = [one.name for one in model.session.get_outputs()]
         if self.output not in (None, *names):
@@ -77,7 +86,8 @@ class ForeignRegressor(Settings):
             raise ModelError(
                 f"{model.origin} gives {table.shape[1]} value(s) a photon. Set `output_index` to the mass's, from 0."
             )
-        return np.asarray(table[:, self.output_index or 0].astype(np.float32) * self.output_scale + self.output_offset)
+        values = table[:, self.output_index or 0] * self.output_scale + self.output_offset
+        return np.asarray(values * images.energy() if self.output_is == "mass_over_energy" else values, np.float32)
 
     def _image(self, images: Images) -> Array:
         # A seed at [16, 16] reaches one crystal beyond our window, which is taken as empty.

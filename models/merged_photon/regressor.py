@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from .dense import resnet_inputs
 from .estimate import MassEstimate, load_model, outside_training
 from .features import sparse_inputs
 from .foreign import ForeignRegressor
+from .readout import Floor
 
 KIND = "mass_regressor"
+FALSE_PEAK = 0.875
+"""Of the heaviest mass in training. A network cannot answer beyond that mass, so heavier decays pile up above this."""
 _NETWORKS = {"sparse": sparse_inputs, "resnet": resnet_inputs}
 _BATCH = 512
 """Images whose inputs are built at once."""
@@ -67,7 +70,13 @@ class MassRegressor:
         card = self.model.card
         if card.training["hits"] == "clustered":
             images = clustered(images, Clustering.model_validate(card.training["clustering"]))
+        if floor := Floor.of(card):
+            images = floor.apply(images)
         inputs = _NETWORKS[str(card.training["network"])]
         parts = [self.model.run(inputs(batch), batch=_ROWS) for batch in images.batches(_BATCH)]
         mass, *others = (np.concatenate(output) for output in zip(*parts, strict=True))
-        return MassEstimate(mass, others[0] if others else None, outside_training(card.inputs, image_ranges(images)))
+        heavy = mass > FALSE_PEAK * cast(float, card.training["max_mass"])
+        if len(others) > 1:
+            heavy |= others[1] > 0.5
+        outside = outside_training(card.inputs, image_ranges(images))
+        return MassEstimate(mass, others[0] if others else None, outside, heavy)

@@ -15,7 +15,7 @@ from .images import HitSettings, photon_images, shower_variables
 from .selections import Candidates, PhotonSelection
 
 Algorithm = MassRegressor | PhotonNN | ThreeByThree
-_PARTS = ("mass", "uncertainty", "outside")
+_PARTS = ("mass", "uncertainty", "outside", "heavy")
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,20 @@ class Inputs:
     def images(self, candidates: Candidates) -> Images:
         return photon_images(candidates.photons.events, candidates.entries, candidates.numbers, self.hits)
 
+    def shared_images(self, survivors: Survivors, candidates: Candidates) -> Images:
+        """The same, made once for all who ask about these survivors."""
+        if Images not in survivors.shared:
+            survivors.shared[Images] = self.images(candidates)
+        images: Images = survivors.shared[Images]
+        return images
+
     def shower(self, candidates: Candidates) -> Columns:
         return shower_variables(candidates.photons.events, candidates.entries, candidates.numbers, self.shower_branches)
 
 
 @dataclass(frozen=True)
 class MassColumns:
-    """Gives each event lists of its candidates' `<name>_mass`, `<name>_outside` and, if known, `<name>_uncertainty`."""
+    """Gives each event a list over its candidates for each part of a `MassEstimate`, such as `<name>_mass`."""
 
     name: str
     selection: PhotonSelection
@@ -55,9 +62,7 @@ class MassColumns:
         if isinstance(algorithm, PhotonNN):
             estimate = algorithm.estimate(self.inputs.shower(candidates))
         else:
-            if Images not in survivors.shared:
-                survivors.shared[Images] = self.inputs.images(candidates)
-            estimate = algorithm.estimate(survivors.shared[Images])
+            estimate = algorithm.estimate(self.inputs.shared_images(survivors, candidates))
         counts = np.bincount(np.searchsorted(survivors.entries, candidates.entries), minlength=len(survivors.entries))
         parts = {f"{self.name}_{part}": getattr(estimate, part) for part in _PARTS}
         return {name: ak.unflatten(part, counts) for name, part in parts.items() if part is not None}
@@ -66,9 +71,9 @@ class MassColumns:
 def estimate_in(columns: Columns, name: str) -> MassEstimate:
     """An algorithm's columns, with one value per candidate."""
     lists = (columns.get(f"{name}_{part}") for part in _PARTS)
-    mass, uncertainty, outside = (None if each is None else ak.to_numpy(ak.flatten(each)) for each in lists)
+    mass, uncertainty, outside, heavy = (None if each is None else ak.to_numpy(ak.flatten(each)) for each in lists)
     assert mass is not None and outside is not None
-    return MassEstimate(mass, uncertainty, outside)
+    return MassEstimate(mass, uncertainty, outside, heavy)
 
 
 @dataclass(frozen=True)

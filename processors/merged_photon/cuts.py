@@ -1,9 +1,9 @@
 """The cuts of the merged-photon selections, and the branches that they read. Energies and masses are in GeV."""
 
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from ...core.ranges import OpenRange, Range
 from ...core.settings import Names, Settings
@@ -55,6 +55,13 @@ class Branches(Settings):
             if names:
                 found[role] = names[0]
         return found
+
+    def left_out(self, roles: Collection[str], chosen: Collection[str]) -> list[str]:
+        """The roles whose cuts cannot be made, unless the job says that there is none."""
+        # Without these two, the acceptance is still applied, on `eta`.
+        return [
+            role for role in roles if role not in (*chosen, "supercluster_eta", "in_barrel") and getattr(self, role)
+        ]
 
 
 class LowR9Cuts(Settings):
@@ -136,6 +143,27 @@ class DiphotonCuts(PairCuts):
     probe_max_sieie: PositiveFloat = 0.013
     probe_min_mva: float = -0.92
     probe_max_relative_charged_isolation: PositiveFloat = 0.3
+
+
+class HiggsPhotonCuts(PhotonCuts):
+    max_hoe: PositiveFloat = 0.04596
+
+
+class HiggsCuts(PairCuts):
+    """The events of the H -> AA search."""
+
+    photon: HiggsPhotonCuts = HiggsPhotonCuts()
+    mass: Range = (100.0, 180.0)
+    window: Range = (110.0, 140.0)
+    """The pair masses of the Higgs boson. The others are the sidebands."""
+    min_mva: float = -0.96
+    max_relative_charged_isolation: PositiveFloat = 0.07
+
+    @model_validator(mode="after")
+    def _has_sidebands(self) -> Self:
+        if not (self.mass[0] <= self.window[0] and self.window[1] <= self.mass[1]) or self.mass == self.window:
+            raise ValueError("`mass` must reach beyond `window`, to leave sidebands")
+        return self
 
 
 class DielectronCuts(PairCuts):

@@ -1,6 +1,7 @@
 """The histograms of each sample. An algorithm's are in a folder of its name, with the mass as the first axis."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,15 +13,20 @@ from ...core.arrays import Array
 from ...core.histograms import Histograms
 from ...core.settings import Settings
 from ...models.merged_photon import NO_PAIR, MassEstimate
+from ...models.merged_photon.readout import PLACES, SPECTRUM_EDGES, hit_counts
 from ..columns import values
 from ..selection import Survivors
-from .algorithms import Truth, estimate_in
+from .algorithms import Inputs, Truth, estimate_in
 from .cuts import BARREL_END
 from .pileup import PileupBranch, PileupTable
 from .selections import Candidates, PhotonSelection
 
 _PT = "Candidate pT [GeV]"
 _ABS_ETA = axis.Regular(30, 0, 1.5, name="abs_eta", label="Candidate |eta|")
+_FEWEST_IMAGES = 30
+_HEAVY = axis.Integer(0, 2, name="heavy", label="Flagged as above the training range")
+_PROBE_PT, _PROBE_ETA = (30, 35, 40, 45, 50, 60), (0.3, 0.6, 0.9, 1.2)
+"""The inner edges of the cells in which simulated probes are reweighted to data."""
 _RUNS = axis.Regular(800, 150_000, 470_000, name="run", label="Run")
 """CMS's runs since 2011, and room for more."""
 
@@ -91,6 +97,28 @@ class Regression:
     algorithms: tuple[str, ...]
     """The safe names that their columns start with. The first is the one that is calibrated."""
     masses: MassAxis
+    hits: Inputs | None = None
+    """Where an algorithm reads crystals."""
+
+
+def hit_spectrum(inputs: Inputs, survivors: Survivors, candidates: Candidates) -> Histograms:
+    """The hits of all candidates' images, and the number of those images. Neither is weighted."""
+    places = axis.Integer(0, len(PLACES), flow=False, name="central", label="In the central 5 x 5")
+    hits = Hist(places, axis.Variable(SPECTRUM_EDGES, flow=False, name="energy"), storage=storage.Weight())
+    hits[...] = np.stack([hit_counts(inputs.shared_images(survivors, candidates))] * 2, axis=-1)
+    count = _filled((axis.Integer(0, 1, flow=False, name="total"), np.zeros(len(candidates.index), int)))
+    return {"hit_spectrum/hits": hits, "hit_spectrum/images": count}
+
+
+def hit_spectra(datasets: Mapping[str, Histograms]) -> dict[str, Array]:
+    """Hits per image, for the datasets that have enough images to tell."""
+    spectra = {}
+    for name, histograms in datasets.items():
+        if (images := histograms.get("hit_spectrum/images")) is None or not images.values().any():
+            continue
+        if images.values()[0] ** 2 >= _FEWEST_IMAGES * images.variances()[0]:
+            spectra[name] = histograms["hit_spectrum/hits"].values() / images.values()[0]
+    return spectra
 
 
 @dataclass(frozen=True)
@@ -106,7 +134,11 @@ class _MassFill(ABC):
             estimate = estimate_in(survivors.columns, name)
             own = self._histograms(name, candidates, estimate)
             own["training_range"] = _filled((outside, estimate.outside.astype(int)))
+            if estimate.heavy is not None:
+                own["heavy"] = _filled((_HEAVY, estimate.heavy.astype(int)))
             histograms |= {f"{name}/{key}": histogram for key, histogram in own.items()}
+        if self.regression.hits:
+            histograms |= hit_spectrum(self.regression.hits, survivors, candidates)
         return histograms
 
     @abstractmethod
@@ -182,17 +214,27 @@ class DiphotonFill(_MassFill):
 
 
 @dataclass(frozen=True)
-class ProbeFill(_MassFill):
+class _CalibratedFill(_MassFill):
     eta_boundaries: tuple[float, ...]
 
-    def _histograms(self, name: str, candidates: Candidates, estimate: MassEstimate) -> Histograms:
+    def _fine_mass(self, candidates: Candidates, estimate: MassEstimate, *others: tuple[Any, Array]) -> Hist:
         mass = self.regression.masses.axis(finer=10), estimate.mass
         eta = _eta_ranges(self.eta_boundaries), np.abs(candidates.eta)
-        return {"fine_mass": _filled(mass, eta, weight=candidates.weight)}
+        return _filled(mass, eta, *others, weight=candidates.weight)
 
 
 @dataclass(frozen=True)
-class SignalFill(ProbeFill):
+class ProbeFill(_CalibratedFill):
+    def _histograms(self, name: str, candidates: Candidates, estimate: MassEstimate) -> Histograms:
+        cells = axis.Integer(0, (len(_PROBE_PT) + 1) * (len(_PROBE_ETA) + 1), flow=False, name="cell")
+        cell = np.searchsorted(_PROBE_PT, candidates["pt"]) * (len(_PROBE_ETA) + 1)
+        cell += np.searchsorted(_PROBE_ETA, np.abs(candidates.eta))
+        in_cells = self._fine_mass(candidates, estimate, (cells, cell))
+        return {"fine_mass": self._fine_mass(candidates, estimate), "fine_mass_in_cells": in_cells}
+
+
+@dataclass(frozen=True)
+class SignalFill(_CalibratedFill):
     """Uncalibrated and fine, in each range of |eta|: the fit stage folds the calibration in."""
 
     pt_ranges: tuple[float, ...]
@@ -221,4 +263,4 @@ class SignalFill(ProbeFill):
             (both, count * ranges[0::2] + ranges[1::2]),
             weight=candidates.weight[0::2],
         )
-        return super()._histograms(name, candidates, estimate) | {"mass_pair": pair}
+        return {"fine_mass": self._fine_mass(candidates, estimate), "mass_pair": pair}

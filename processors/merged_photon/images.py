@@ -172,3 +172,9 @@ def _require_centred(images: Images, settings: HitSettings) -> None:
             f"{settings.energy_branch}. Check `seed` and `layout`: do both count crystals alike, and are the hits "
             "stored around every photon?"
         )
+
+
+def generated_mass(masses: Array) -> float | None:
+    """The one true mass of a sample's matched candidates, or None if they have several."""
+    found = {round(float(mass), 6) for mass in masses if mass >= 0}
+    return found.pop() if len(found) == 1 else None

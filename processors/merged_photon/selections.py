@@ -14,7 +14,7 @@ from ...core.errors import InputError
 from ...core.ranges import inside
 from ..columns import branch, offsets, values
 from ..selection import Cutflow, Selected, Survivors
-from .cuts import DielectronCuts, DiphotonCuts, ElectronPhotonCuts, PairCuts, PhotonCuts
+from .cuts import DielectronCuts, DiphotonCuts, ElectronPhotonCuts, HiggsCuts, PairCuts, PhotonCuts
 
 CutsT = TypeVar("CutsT", bound=PairCuts)
 
@@ -205,6 +205,25 @@ class DiphotonSelection(PairSelection[DiphotonCuts]):
             clean &= photons["mva"] > cuts.probe_min_mva
         pairs.cutflow.cut("subleading shape and isolation", clean[probe])
         return pairs.selected((False, True))
+
+
+@dataclass(frozen=True)
+class HiggsSelection(PairSelection[HiggsCuts]):
+    """Two isolated candidates. Columns with `_1` are the leading one's."""
+
+    extra_roles = ("mva", "charged_isolation")
+
+    def __call__(self, events: ak.Array) -> Selected:
+        pairs, cuts = self._pairs(events), self.cuts
+        photons = pairs.photons
+        clean = photons.below("charged_isolation", cuts.max_relative_charged_isolation * photons["pt"])
+        if "mva" in photons:
+            clean &= photons["mva"] > cuts.min_mva
+        pairs.cutflow.cut("identification and isolation", clean[pairs.index].all(axis=1))
+        selected, pt = pairs.selected((True, True)), photons["pt"][pairs.index[pairs.cutflow.passed]]
+        in_window = inside(selected.columns["pair_mass"], cuts.window)
+        columns = {"pt_1": pt[:, 0], "pt_2": pt[:, 1], "higgs_window": in_window, "sidebands": ~in_window}
+        return Selected(selected.entries, selected.columns | columns, selected.cutflow)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ..binned import Grid, Variable, axis_of, bin_index, index_axis, name_axis
 from ..columns import identity_keys
 from ..histograms import Part
 from ..regions import membership, overlaps
-from ..selection import Survivors, finite, flag
+from ..selection import Fill, Survivors, finite, flag
 from .layout import Category, Layout, Region, Regions
 from .samples import TrainingSample, feature_matrix, held_out
 from .weights import ALTERNATIVE_WEIGHT, BACKGROUND_WEIGHT, TARGET_WEIGHT, of_members
@@ -39,6 +39,7 @@ class SearchFill:
     """Leave out the histograms of the hidden events, which would read as zero counts."""
     signal: bool = False
     """A signal sample needs no bootstrap and no closure."""
+    further: Fill | None = None
 
     def __post_init__(self) -> None:
         for ensemble in filter(None, (self.ensemble, self.alternative)):
@@ -46,10 +47,10 @@ class SearchFill:
             require_size(self.layout, ensemble.members)
 
     def __call__(self, survivors: Survivors) -> Histograms:
-        chunk = _Chunk(self, survivors)
+        chunk, histograms = _Chunk(self, survivors), self.further(survivors) if self.further else {}
         if not survivors.nominal:
-            return chunk.signal_region(bootstrap=False)
-        histograms = chunk.signal_region(bootstrap=not self.signal) | chunk.yields()
+            return histograms | chunk.signal_region(bootstrap=False)
+        histograms |= chunk.signal_region(bootstrap=not self.signal) | chunk.yields()
         if self.signal:
             return histograms | chunk.in_training()
         return histograms | chunk.closures() | chunk.normalisations() | chunk.diagnostics()

@@ -18,7 +18,13 @@ class Conditions:
     pileup: float = 30.0
     """The mean number of interactions."""
     noise: float = 0.06
-    """GeV a crystal."""
+    """GeV per crystal."""
+    selective_readout: bool = False
+    """As in CMS: towers of 5 x 5 crystals with much energy are read whole, and the threshold elsewhere is lower."""
+
+
+CMS_LIKE = Conditions(pileup=20.0, noise=0.033, selective_readout=True)
+"""About the hit spectrum of CMS's open full simulation."""
 
 
 class Shower(NamedTuple):
@@ -61,6 +67,8 @@ PILEUP_PHOTONS = 0.12
 PHOTOSTATISTICS, INTERCALIBRATION = 0.021, 0.01
 THRESHOLD_SIGMAS, CENTRAL_THRESHOLD = 3.0, 0.02
 """A crystal is read above 3 times the noise, or above 20 MeV in the seed's 5 x 5."""
+SELECTIVE_SIGMAS, TOWER, TOWER_THRESHOLD = 2.7, 5, 1.0
+"""In the selective readout, the seed's 5 x 5 and each tower above 1 GeV keep all that is positive."""
 _MARGIN = 4
 """How far the seed may be from where the hardest particle lands."""
 _CANVAS = SIZE + 2 * _MARGIN
@@ -68,7 +76,13 @@ _REACH = 4
 
 
 def detect(
-    particles: Particles, pileup: Array, noise: Array, rng: np.random.Generator, shower: Shower = TUNED
+    particles: Particles,
+    pileup: Array,
+    noise: Array,
+    rng: np.random.Generator,
+    shower: Shower = TUNED,
+    *,
+    selective_readout: bool = False,
 ) -> Images:
     """One image for each candidate. `pileup` and `noise`, (candidates,), are the conditions that each meets."""
     tracker_rng, shower_rng, crystal_rng = rng.spawn(3)
@@ -103,6 +117,7 @@ def detect(
     images, shifts = np.zeros((count, SIZE, SIZE), np.float32), np.zeros((2, count), np.int64)
     _read_out(starts, blobs[order], centre[0], noise.astype(np.float64), shower.granule, crystal_rng, images, shifts)
     seed_row, seed_column = centre + shifts
+    _suppress(images, seed_row, seed_column % COLUMNS, noise.astype(np.float64), selective_readout)
     return Images.from_dense(images, ecal.ieta_of(seed_row), seed_column % COLUMNS + 1)
 
 
@@ -176,13 +191,32 @@ def _read_out(
         shifts[0, i], shifts[1, i] = row - middle, column - middle
         for r in range(SIZE):
             for c in range(SIZE):
-                central = max(abs(r - SEED), abs(c - SEED)) <= 2
-                measured = energy[row - SEED + r, column - SEED + c]
-                if measured > (CENTRAL_THRESHOLD if central else THRESHOLD_SIGMAS * noise[i]):
-                    images[i, r, c] = measured
+                images[i, r, c] = energy[row - SEED + r, column - SEED + c]
         for r in range(_CANVAS):
             for c in range(_CANVAS):
                 energy[r, c] = 0.0
+
+
+@kernel
+def _suppress(images: Array, seed_rows: Array, seed_columns: Array, noise: Array, selective: bool) -> None:
+    """Set the crystals that are not read out to zero."""
+    for i in range(len(images)):
+        first_row, first_column = (seed_rows[i] - SEED) % TOWER, (seed_columns[i] - SEED) % TOWER
+        towers = np.zeros((SIZE // TOWER + 2, SIZE // TOWER + 2))
+        for r in range(SIZE if selective else 0):
+            for c in range(SIZE):
+                towers[(first_row + r) // TOWER, (first_column + c) // TOWER] += images[i, r, c]
+        for r in range(SIZE):
+            for c in range(SIZE):
+                central = max(abs(r - SEED), abs(c - SEED)) <= 2
+                if not selective:
+                    threshold = CENTRAL_THRESHOLD if central else THRESHOLD_SIGMAS * noise[i]
+                elif central or towers[(first_row + r) // TOWER, (first_column + c) // TOWER] > TOWER_THRESHOLD:
+                    threshold = 0.0
+                else:
+                    threshold = SELECTIVE_SIGMAS * noise[i]
+                if images[i, r, c] <= threshold:
+                    images[i, r, c] = 0
 
 
 @kernel

@@ -73,14 +73,21 @@ class Events:
 
 
 def simulate(
-    generated: Generated, pileup: Array, noise: Array, rng: np.random.Generator, shower: Shower = TUNED
+    generated: Generated,
+    pileup: Array,
+    noise: Array,
+    rng: np.random.Generator,
+    shower: Shower = TUNED,
+    *,
+    selective_readout: bool = False,
 ) -> Events:
     """`pileup` and `noise` have one value an event."""
     count, each = len(generated.pt), len(generated.pt) // len(pileup)
     charge = np.zeros(count, int) if generated.charge is None else generated.charge
     particles, separation = _decay(generated, charge, rng)
     jet = _neighbours(generated, rng)
-    images = detect(Particles.join(particles, jet), np.repeat(pileup, each), np.repeat(noise, each), rng, shower)
+    conditions = np.repeat(pileup, each), np.repeat(noise, each)
+    images = detect(Particles.join(particles, jet), *conditions, rng, shower, selective_readout=selective_readout)
 
     photons = reconstruct(images)
     charged = np.abs(jet.kind) == HADRON

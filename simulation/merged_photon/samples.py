@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ def gun(
         fresh = count - waiting.shape[1]
         masses, pts = wanted = np.hstack([waiting, [rng.uniform(*mass, fresh), rng.uniform(*pt, fresh)]])
         generated = Generated(pts, rng.uniform(-MAX_ETA, MAX_ETA, count), rng.uniform(-np.pi, np.pi, count), masses)
-        batch = simulate(generated, _pileup(count, conditions, rng), np.full(count, conditions.noise), rng, shower)
+        pileup, noise = _pileup(count, conditions, rng), np.full(count, conditions.noise)
+        batch = simulate(generated, pileup, noise, rng, shower, selective_readout=conditions.selective_readout)
         passed = batch.reconstructed() & (batch.photons["genSeparation"] <= MAX_SEPARATION)
         # A failed mass and pT is tried again, which keeps the plane flat, but not for ever.
         waiting = wanted[:, ~passed & (rng.random(count) < 0.99)]
@@ -133,6 +135,24 @@ def write_diphoton_data(
     _write_pairs(path, events, generate, conditions or YEARS[year][1], year, rng)
 
 
+def write_continuum(
+    path: Path, events: int, *, seed: int, year: int = 2017, conditions: Conditions | None = None
+) -> None:
+    """Stand-in data for H -> AA: pairs with a falling mass above 95 GeV, each of them a photon, a pi0 or an eta.
+
+    Soft candidates are mesons more often than hard ones, so the regressed masses depend on the pair's mass.
+    """
+    rng = _generator(seed, f"continuum {year}")
+
+    def generate(count: int) -> Generated:
+        mass = 95 * rng.random(count) ** (-1 / 3.5)
+        pairs = _pairs(resonance(mass, rng.gamma(1.3, 25, count), rng.normal(0, 0.6, count), rng), 0.0, rng)
+        is_meson = rng.random(len(pairs.pt)) < 0.15 + 0.7 * np.exp(-pairs.pt / 45)
+        return replace(pairs, mass=is_meson * rng.choice([PI0_MASS, ETA_MASS], len(pairs.pt), p=[0.75, 0.25]))
+
+    _write_pairs(path, events, generate, conditions or YEARS[year][1], year, rng)
+
+
 def _pairs(parents: Array, mass: float, rng: np.random.Generator) -> Generated:
     """The decays whose two daughters are in the barrel, with windows that do not overlap."""
     daughters = np.stack(decay(parents, mass, mass, rng), axis=2)
@@ -158,7 +178,8 @@ def _write_pairs(
         count = len(generated.pt) // 2
         age = rng.integers(len(runs), size=count)
         noise = conditions.noise * np.linspace(1, growth, len(runs))[age]
-        batch = simulate(generated, _pileup(count, conditions, rng), noise, rng)
+        pileup = _pileup(count, conditions, rng)
+        batch = simulate(generated, pileup, noise, rng, selective_readout=conditions.selective_readout)
         batch.scalars["run"] = np.array(runs, np.uint32)[age]
         return batch.take(np.flatnonzero(batch.reconstructed()))
 

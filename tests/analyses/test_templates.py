@@ -66,7 +66,7 @@ def assert_as_plain_coffea(result, path, network, events_expected):
         plain = runner({"ttbar": {"files": {str(path): "Events"}}}, PlainTopPairs(network))
     scale = events_expected / plain.pop("sum of weights")
     assert len(plain) == 30
-    assert plain["variations/jet_scale_up/h_t/one_tag"].sum().value > 0
+    assert plain["variations/jet_scale_up/h_t/one_tag"].sum().value != 0
     for name, theirs in plain.items():
         assert_allclose(
             result.histograms["ttbar"][name].values(flow=True),

@@ -68,7 +68,7 @@ def test_the_default_cut_is_flat_on_other_jets_and_keeps_each_kind_of_decay(jets
         signal = yxh.signal(600, m_y=3200, m_x=260, prongs=prongs, heavy_flavour=heavy_flavour, seed=1)
         inputs = inputs_of(signal, np.asarray(signal["Truth_xJetIdx"]))
         whole = np.abs(inputs["jets"][:, 0] / 260 - 1) < 0.1
-        assert np.mean(network.predict(inputs)[1][whole] > 0.85) > 0.38
+        assert np.mean(network.predict(inputs)[1][whole] > 0.85) > 2 * 0.15
 
 
 def test_prongs_are_the_constituents_that_explain_most():

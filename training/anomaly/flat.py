@@ -1,5 +1,6 @@
 """Takes the dependence on a jet's mass and pT out of a quantity, as multijet jets show it."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -28,7 +29,7 @@ class Standardised(nn.Module):
         terms = self._terms(jets)
         self.register_buffer("trend", torch.stack([_robust_fit(terms, column) for column in values.T], dim=1))
         distances = (values - terms @ self.trend).abs()
-        self.register_buffer("spread", torch.linalg.lstsq(terms[:, :2], distances).solution)
+        self.register_buffer("spread", _least_squares(terms[:, :2], distances))
         self.register_buffer("least_spread", 0.3 * distances.mean(dim=0) + 1e-12)
 
     def forward(self, values: Tensor, jets: Tensor) -> Tensor:
@@ -40,10 +41,15 @@ class Standardised(nn.Module):
         return torch.stack([torch.ones_like(mass), mass, mass**2, torch.log(jets[:, PT] / 700)], dim=1)
 
 
+def _least_squares(terms: Tensor, values: Tensor) -> Tensor:
+    """In numpy, since torch's last digits depend on where the arrays lie in memory, and a model must not."""
+    return torch.from_numpy(np.linalg.lstsq(terms.double().numpy(), values.double().numpy())[0]).float()
+
+
 def _robust_fit(terms: Tensor, values: Tensor) -> Tensor:
     roots = torch.ones_like(values)
     for _ in range(8):
-        solution: Tensor = torch.linalg.lstsq(terms * roots[:, None], (values * roots)[:, None]).solution[:, 0]
+        solution = _least_squares(terms * roots[:, None], (values * roots)[:, None])[:, 0]
         distances = (values - terms @ solution).abs() + 1e-12
         roots = (_OUTLIER * distances.mean() / distances).clamp(max=1).sqrt()
     return solution

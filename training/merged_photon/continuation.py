@@ -6,9 +6,11 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import TrainingError
-from .settings import Flattening, MassTraining
+from .settings import Flattening, MassTraining, RegressorTraining
 
 FEWEST_DECAYS = 100
+HEAVY_SHARE = 0.15
+"""The most draws of decays above the range, per draw of one within it."""
 MOST_DRAWS_A_PHOTON = 100
 """Beyond this many draws of each single photon in one epoch, a network would learn them by heart."""
 
@@ -75,6 +77,9 @@ def plan(mass: Array, pt: Array, settings: MassTraining, *, seed: int) -> Plan:
         )
     if wanted:
         weights[massless] = _flat(np.zeros(massless.sum()), pt[massless], settings.flatten) * wanted / massless.sum()
+    heavy = mass > np.float32(settings.max_mass)
+    if heavy.any() and isinstance(settings, RegressorTraining) and settings.network == "sparse":
+        weights[heavy] = min(1, HEAVY_SHARE * decays.sum() / heavy.sum())
     return Plan(mass, massless, weights, held_out, continuation.negative_range)
 
 

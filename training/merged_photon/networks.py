@@ -1,10 +1,12 @@
 """The three networks. Each takes unscaled inputs and returns GeV."""
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ...models.merged_photon.features import HIT_FEATURES, SUMMARY_FEATURES
+from ...models.model import Model
 
 COVERAGE = 0.6827
 
@@ -45,9 +47,10 @@ class SparseNetwork(Network):
 
     It learns the mass twice, as a number and as a histogram. The histogram can hold two hypotheses at once (a soft
     second photon, or a conversion's electron), which teaches the shared layers more than the absolute error does.
+    Decays above the range teach only `heavy`, the probability of being one.
     """
 
-    outputs = ("mass", "uncertainty")
+    outputs = ("mass", "uncertainty", "heavy")
     edges: Tensor
     calibration: Tensor
     CODE, WIDTH, BINS = 64, 128, 48
@@ -64,13 +67,13 @@ class SparseNetwork(Network):
         )
         self.stem = nn.Linear(SUMMARY_FEATURES + self.CODE, self.WIDTH)
         self.blocks = nn.ModuleList(nn.Linear(self.WIDTH, self.WIDTH) for _ in range(2))
-        self.head = Head(self.WIDTH, 2 + self.BINS)
+        self.head = Head(self.WIDTH, 3 + self.BINS)
         self.middle, self.unit = (low + high) / 2, (high - low) / 2
         self.bin_width = (high - low) / (self.BINS - 4)
         self.register_buffer("edges", low + self.bin_width * torch.arange(-2, self.BINS - 1))
         self.register_buffer("calibration", torch.ones(()))
 
-    def _heads(self, hits: Tensor, summary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _heads(self, hits: Tensor, summary: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         codes = self.encoder(hits)
         # `max` has the faster gradient, and `amax` the faster ONNX graph.
         pooled = codes.max(1).values if self.training else codes.amax(1)
@@ -78,7 +81,16 @@ class SparseNetwork(Network):
         for block in self.blocks:
             hidden = hidden + functional.silu(block(hidden))
         heads = self.head(hidden)
-        return self.middle + self.unit * heads[:, 0], 0.25 * self.unit * functional.softplus(heads[:, 1]), heads[:, 2:]
+        number, uncertainty = self.middle + self.unit * heads[:, 0], 0.25 * self.unit * functional.softplus(heads[:, 1])
+        return number, uncertainty, heads[:, 2], heads[:, 3:]
+
+    def start_from(self, model: Model) -> None:
+        """Take the weights and the input scaling of an exported network."""
+        stored = {
+            one.name: onnx.numpy_helper.to_array(one) for one in onnx.load_from_string(model.content).graph.initializer
+        }
+        names = [*(name for name, _ in self.named_parameters()), "standardise.mean", "standardise.scale"]
+        self.load_state_dict({name: torch.tensor(stored[name]) for name in names}, strict=False)
 
     def _mass(self, number: Tensor, logits: Tensor) -> Tensor:
         """The mean of the number and of the histogram's median."""
@@ -86,17 +98,20 @@ class SparseNetwork(Network):
         below_median = ((0.5 - shares.cumsum(1)) / (shares + 1e-9) + 1).clamp(0, 1)
         return (number + self.edges[0] + self.bin_width * below_median.sum(1)) / 2
 
-    def forward(self, hits: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
-        number, uncertainty, logits = self._heads(hits, summary)
-        return self._mass(number, logits), self.calibration * uncertainty
+    def forward(self, hits: Tensor, summary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        number, uncertainty, heavy, logits = self._heads(hits, summary)
+        return self._mass(number, logits), self.calibration * uncertainty, heavy.sigmoid()
 
     def loss(self, inputs: dict[str, Tensor], label: Tensor) -> Tensor:
-        number, uncertainty, logits = self._heads(**inputs)
+        number, uncertainty, heavy, logits = self._heads(**inputs)
+        is_heavy = (label > self.middle + self.unit + 1e-6).float()
         blurred = torch.special.ndtr((self.edges - label[:, None]) / (0.75 * self.bin_width)).diff()
         excess = (self._mass(number.detach(), logits.detach()) - label).abs() - uncertainty
         # The quantile loss, for decays alone: a photon's label is no mass to be covered.
         quantile = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess) * (label > 0)
-        return ((number - label).abs() + quantile).mean() / self.unit + functional.cross_entropy(logits, blurred)
+        of_mass = ((number - label).abs() + quantile) / self.unit
+        of_mass = of_mass + functional.cross_entropy(logits, blurred, reduction="none")
+        return (of_mass * (1 - is_heavy)).mean() + 0.3 * functional.binary_cross_entropy_with_logits(heavy, is_heavy)
 
 
 class Residual(nn.Module):

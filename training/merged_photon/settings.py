@@ -6,6 +6,7 @@ from pydantic import Field
 
 from ...core.settings import Settings
 from ...models.merged_photon.clustering import Clustering
+from ...models.merged_photon.readout import Floor
 
 
 class Continuation(Settings):
@@ -14,7 +15,7 @@ class Continuation(Settings):
     negative_range: float = Field(0.3, ge=0, le=10)
     """GeV. Labels are uniform from minus this to zero. With 0, the photons are left out."""
     density: float = Field(1.0, gt=0, le=100)
-    """Photons a GeV of label, over decays a GeV of mass, whatever the sizes of the two samples."""
+    """Single photons per GeV of negative label, as a multiple of the decays per GeV of mass."""
     massless_below: float = Field(1e-5, gt=0)
     """GeV. Candidates with a smaller true mass get the negative labels: photons, or nearly massless decays."""
 
@@ -29,11 +30,25 @@ class Flattening(Settings):
     """No photon is drawn more than this many times as often as one in an average bin."""
 
 
+class VariedConditions(Settings):
+    """How training images are made worse than the files have them. Each amount is drawn evenly up to its setting."""
+
+    share: float = Field(0.5, ge=0, le=1)
+    """Of the images. The others stay as they are."""
+    noise: float = Field(0.07, ge=0, le=1)
+    """GeV, added to each hit."""
+    pileup: float = Field(40.0, ge=0, le=300)
+    """Further interactions."""
+    central_threshold: float = Field(0.06, ge=0, le=2)
+    """GeV, in the seed's 5 x 5."""
+    outer_threshold: float = Field(0.35, ge=0, le=2)
+
+
 class MassTraining(Settings):
     """What all mass regressors' trainings share."""
 
     max_mass: float = Field(1.6, gt=0)
-    """GeV. Heavier decays are left out. Keep it a third above the masses that you use."""
+    """GeV. Heavier decays only teach the sparse network to flag their like. Keep it a third above the masses that you use."""
     continuation: Continuation = Continuation()
     flatten: Flattening | None = Flattening()
     """`null` trains on the decays as they come."""
@@ -55,6 +70,12 @@ class RegressorTraining(MassTraining):
     hits: Literal["all", "clustered"] = "all"
     """`clustered` keeps only the supercluster's crystals, in training and wherever the model is used."""
     clustering: Clustering = Clustering()
+    floor: Floor | None = Floor()
+    """For the sparse network. `null` keeps every hit, which suits training files with just the readout of the data."""
+    vary: VariedConditions | None = VariedConditions()
+    """For the sparse network."""
+    start: Literal["builtin", "random"] = "builtin"
+    """The sparse network's first weights."""
 
 
 class PhotonNNTraining(MassTraining):

@@ -20,9 +20,11 @@ from ...models.merged_photon import MassRegressor, photon_nn, regressor
 from ...models.merged_photon.clustering import clustered
 from ...models.merged_photon.dense import resnet_inputs
 from ...models.merged_photon.features import View, sparse_inputs
+from ...models.merged_photon.readout import training_spectrum
 from ...models.model import Device, Model
 from ..device import torch_device
 from ..export import export, with_card
+from .conditions import varied
 from .continuation import Plan, low_mass_figures, plan
 from .descent import Batch, Progress, Recipe, descend, tensors
 from .networks import COVERAGE, Network, PhotonNetwork, ResNet, SparseNetwork
@@ -59,8 +61,8 @@ class _Task:
     ranges: Mapping[str, Array]
     """Values for all candidates, whose extremes go on the card."""
     recipe: Recipe
+    on_card: Mapping[str, JsonValue]
     augmented: Batch | None = None
-    dropped: Sequence[str] = ()
 
 
 def train_regressor(
@@ -137,41 +139,57 @@ def search_negative_range(
 
 
 def _chosen_hits(batches: Iterable[Columns], settings: RegressorTraining) -> Iterable[Columns]:
-    if settings.hits == "all":
-        return batches
-    return (batch | clustered(Images.from_columns(batch), settings.clustering).columns() for batch in batches)
+    for batch in batches:
+        images = Images.from_columns(batch)
+        yield batch | (clustered(images, settings.clustering) if settings.hits == "clustered" else images).columns()
 
 
 def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
+    assert isinstance(settings, RegressorTraining)
     images = Images.from_columns(columns)
-    parts = [regressor.image_ranges(batch) for batch in images.batches(20_000)]
+    floored = settings.floor.apply if settings.floor and settings.network == "sparse" else lambda images: images
+    parts = [regressor.image_ranges(floored(batch)) for batch in images.batches(20_000)]
     ranges = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if isinstance(settings, RegressorTraining) and settings.network == "resnet":
+    on_card: dict[str, JsonValue] = {"hit_spectrum": training_spectrum(images)} if settings.hits == "all" else {}
+    if settings.network == "resnet":
         resnet, papers = partial(ResNet, max_mass=settings.max_mass), Recipe(80, 256, 5e-4, decay_share=0.2)
-        return _Task(regressor.KIND, resnet, lambda indices: resnet_inputs(images.take(indices)), ranges, papers)
+        on_card |= {"floor": None, "vary": None, "start": "random"}
+        return _Task(regressor.KIND, resnet, lambda at: resnet_inputs(images.take(at)), ranges, papers, on_card)
 
     def augmented(indices: Array, labels: Array, rng: np.random.Generator) -> tuple[Columns, Array]:
         scale = np.exp(rng.uniform(-ENERGY_STRETCH, ENERGY_STRETCH, len(indices)), dtype=np.float32)
-        scale[labels * scale > settings.max_mass] = 1
+        scale[np.maximum(labels * scale, labels) > settings.max_mass] = 1
         view = View(rng.choice([-1, 1], len(indices)), rng.choice([-1, 1], len(indices)), scale)
-        return sparse_inputs(images.take(indices), view), np.where(labels > 0, labels * scale, labels)
+        seen = varied(images.take(indices), settings.vary, rng) if settings.vary else images.take(indices)
+        return sparse_inputs(floored(seen), view), np.where(labels > 0, labels * scale, labels)
 
     def network() -> Network:
         rng = np.random.default_rng(0)
         indices, labels = drawn.epoch(rng)
         inputs, _ = augmented(indices[:4096], labels[:4096], rng)
-        return SparseNetwork(torch.from_numpy(inputs["summary"]), low=-drawn.negative_range, high=settings.max_mass)
+        made = SparseNetwork(torch.from_numpy(inputs["summary"]), low=-drawn.negative_range, high=settings.max_mass)
+        if settings.start == "builtin":
+            made.start_from(MassRegressor.load("builtin").model)
+        return made
 
-    # Small samples need small batches to get enough steps. Large ones need fewer passes, and less holding back.
-    recipe = Recipe(
-        epochs=int(np.clip(12e6 / drawn.draws, 10, 100)),
-        batch_size=int(np.clip(2 ** round(math.log2(drawn.draws / 90)), 128, 1024)),
+    def inputs(indices: Array) -> Columns:
+        return sparse_inputs(floored(images.take(indices)))
+
+    return _Task(regressor.KIND, network, inputs, ranges, _sparse_recipe(drawn.draws, settings), on_card, augmented)
+
+
+def _sparse_recipe(draws: int, settings: RegressorTraining) -> Recipe:
+    """Small samples need small batches to get enough steps. Large ones need fewer passes, and less holding back."""
+    if settings.start == "builtin":
+        # Small steps adapt the weights to the sample, and keep what a far larger one has taught them.
+        epochs = int(np.clip(4e6 / draws, 10, 30))
+        return Recipe(epochs, batch_size=512, learning_rate=0.001, decay_share=1, muon_weight_decay=0.02)
+    return Recipe(
+        epochs=int(np.clip(12e6 / draws, 10, 100)),
+        batch_size=int(np.clip(2 ** round(math.log2(draws / 90)), 128, 1024)),
         learning_rate=0.01,
         decay_share=1,
-        muon_weight_decay=0.3 * min(1, (1e5 / drawn.draws) ** 0.75),
-    )
-    return _Task(
-        regressor.KIND, network, lambda indices: sparse_inputs(images.take(indices)), ranges, recipe, augmented
+        muon_weight_decay=0.3 * min(1, (1e5 / draws) ** 0.75),
     )
 
 
@@ -191,7 +209,7 @@ def _variables_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _T
         lambda indices: {"variables": np.stack([v[indices] for v in varying.values()], axis=1, dtype=np.float32)},
         varying,
         Recipe(30, 256, 5e-4, decay_share=0.2),
-        dropped=[name for name in variables if name not in varying],
+        {"dropped_inputs": [name for name in variables if name not in varying]},
     )
 
 
@@ -229,11 +247,11 @@ def _train(
             **settings.model_dump(mode="json"),
             **asdict(recipe),
             "seed": run.seed,
-            "decays": int((used & ~drawn.massless).sum()),
+            "decays": int((used & ~drawn.massless & (drawn.mass <= np.float32(settings.max_mass))).sum()),
             "photons": int((used & drawn.massless).sum()),
             "effective_sample_size": float(drawn.weights.sum() ** 2 / (drawn.weights**2).sum()),
             "parameters": sum(parameter.numel() for parameter in network.parameters()),
-            "dropped_inputs": list(task.dropped),
+            **task.on_card,
         },
         merit=_calibrate(network, task, drawn, USED_SHARE * settings.max_mass),
     )

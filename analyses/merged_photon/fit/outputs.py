@@ -25,6 +25,7 @@ def outputs(context: PhotonContext, results: Results) -> Outputs:
             one: {name: outside / total if total else None for name, (outside, total) in datasets.items()}
             for one, datasets in results.outside.items()
         },
+        "flagged_heavy": results.heavy,
         "accuracy": results.accuracy,
         "validation": {one: found.curves for one, found in results.validation.items()},
         "peaks": {

@@ -8,15 +8,18 @@ from functools import reduce
 import numpy as np
 from hist import Hist
 
+from ....core.arrays import Array
 from ....core.histograms import DIRECTIONS, Filled, Histograms, varied_name
 from ....core.names import safe_name
-from ....fits.merged_photon.calibration import ALL_YEARS, Calibration, measure
+from ....fits.merged_photon.calibration import Calibration, measure, with_kinematics_alike
 from ....fits.merged_photon.peaks import NoFit
+from ....fits.merged_photon.shifts import ALL_YEARS, Shifts
 from ....fits.merged_photon.spectrum import Slice, Spectrum, slices
 from ....fits.merged_photon.stability import Stability, equal_periods, stability
-from ....fits.merged_photon.templates import Shifts, Templates, templates
+from ....fits.merged_photon.templates import Templates, templates
 from ....fits.merged_photon.validation import Accuracy, Validation, accuracy, validate
 from ....processors.merged_photon.cuts import BARREL_END
+from ....processors.merged_photon.fills import hit_spectra
 from ..events import PhotonContext, trained_up_to
 from ..settings import THREE_BY_THREE, MergedPhotonJob
 
@@ -48,6 +51,10 @@ class Signal:
 class Results:
     outside: dict[str, dict[str, tuple[int, int]]]
     """Candidates outside the training range, and all candidates: by algorithm, then by dataset."""
+    heavy: dict[str, dict[str, float]]
+    """Likewise, the share that is flagged as a decay above the training range."""
+    hit_spectra: dict[str, Array]
+    """Hits per image, by dataset."""
     training: Hist | None
     validation: dict[str, Validation]
     """By algorithm, over all validation datasets that have a true mass."""
@@ -80,6 +87,8 @@ def fit(context: PhotonContext, filled: Mapping[str, Filled]) -> Results:
     calibration = _calibration(job, filled)
     return Results(
         outside=_outside(job, filled),
+        heavy=_heavy(job, filled),
+        hit_spectra=hit_spectra({name: filled[name].histograms for name in job.datasets}),
         training=reduce(operator.add, trained_on) if trained_on else None,
         validation=validation,
         accuracy={
@@ -117,6 +126,16 @@ def _outside(job: MergedPhotonJob, filled: Mapping[str, Filled]) -> dict[str, di
             if algorithm != THREE_BY_THREE:
                 flags = filled[name].histograms[f"{safe_name(algorithm)}/training_range"].values() / filled[name].scale
                 found.setdefault(algorithm, {})[name] = round(flags[1]), round(flags.sum())
+    return found
+
+
+def _heavy(job: MergedPhotonJob, filled: Mapping[str, Filled]) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {}
+    for name, dataset in job.datasets.items():
+        for algorithm in job.algorithms_for(dataset.sample):
+            flags = filled[name].histograms.get(f"{safe_name(algorithm)}/heavy")
+            if flags is not None and flags.values().any():
+                found.setdefault(algorithm, {})[name] = float(flags.values()[1] / flags.values().sum())
     return found
 
 
@@ -184,7 +203,7 @@ def _calibration(job: MergedPhotonJob, filled: Mapping[str, Filled]) -> Calibrat
     datasets = job.of_sample("dielectron")
     if not datasets:
         return None
-    probes = {name: filled[name].histograms[f"{safe_name(job.compared[0])}/fine_mass"] for name in datasets}
+    probes = {name: filled[name].histograms[f"{safe_name(job.compared[0])}/fine_mass_in_cells"] for name in datasets}
     nothing = next(iter(probes.values())) * 0
 
     def total(is_data: bool, year: str | None) -> Hist:
@@ -199,7 +218,8 @@ def _calibration(job: MergedPhotonJob, filled: Mapping[str, Filled]) -> Calibrat
         data = reduce(operator.add, (pair[0] for pair in years.values()))
         simulation = reduce(operator.add, (pair[1] * f for pair, f in zip(years.values(), factors, strict=True)))
         years = {ALL_YEARS: (data, simulation)}
-    edges = (0.0, *job.calibration.eta_boundaries, BARREL_END)
+    years = {year: with_kinematics_alike(*pair) for year, pair in years.items()}
+    edges = (0.0, *job.eta_boundaries, BARREL_END)
     return Calibration(
         edges,
         {
@@ -219,20 +239,16 @@ def _signal(job: MergedPhotonJob, name: str, filled: Filled, calibration: Calibr
         candidates, pairs = filled.histograms[f"{path}/fine_mass"], filled.histograms[f"{path}/mass_pair"]
         return templates(candidates, pairs, shifts, mass_range=job.mass_range, settings=job.templates)
 
-    made = {UNCALIBRATED: folded([(1.0, 0.0)] * (len(job.calibration.eta_boundaries) + 1))}
-    fits = calibration.fits(job.datasets[name].year) if calibration else NoFit("the job has no `dielectron` sample")
-    if isinstance(fits, NoFit):
-        return Signal(_folder(filled, algorithm), made, fits)
-    nominal = [(one.scale, one.smear) for one in fits]
-    made["nominal"] = folded(nominal)
-    # Each range of eta, and each year, is measured on its own probes, so it has its own nuisance parameters.
-    year = f"_{safe_name(str(job.datasets[name].year))}" if job.calibration.per_year else ""
-    for index, one in enumerate(fits):
-        suffix = year + (f"_eta{index}" if len(fits) > 1 else "")
-        for parameter in ("scale", "smear"):
-            for direction in DIRECTIONS:
-                shifts = [*nominal[:index], one.variations()[f"{parameter}_{direction}"], *nominal[index + 1 :]]
-                made[f"mass_{parameter}{suffix}_{direction}"] = folded(shifts)
+    made = {UNCALIBRATED: folded([(1.0, 0.0)] * (len(job.eta_boundaries) + 1))}
+    year, known = job.datasets[name].year, calibration.shifts() if calibration else job.stored_calibration
+    if known is None or (shifts := known.of_year(year)) is None:
+        reason = calibration.fits(year) if calibration else None
+        if not isinstance(reason, NoFit):
+            lacks = f"`calibration.file` has no year {year}" if known else "the job has no `dielectron` sample"
+            reason = NoFit(lacks)
+        return Signal(_folder(filled, algorithm), made, reason)
+    nominal = shifts["nominal"]
+    made |= {variation: folded(moved) for variation, moved in shifts.items()}
     for systematic in filled.systematics:
         for direction in DIRECTIONS:
             made[f"{systematic}_{direction}"] = folded(nominal, varied_name(algorithm, systematic, direction))

@@ -9,19 +9,20 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
 from ....core.histograms import Counts
-from ....fits.merged_photon.calibration import ALL_YEARS, Calibration, Measurement, folded
+from ....fits.merged_photon.calibration import Calibration, Measurement, folded
 from ....fits.merged_photon.likelihood import ScaleAndSmear
 from ....fits.merged_photon.peaks import NoFit
 from ....fits.merged_photon.scan import Scan
+from ....fits.merged_photon.shifts import ALL_YEARS
 from ....fits.merged_photon.spectrum import Spectrum
 from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
-from ....jobs.report.style import BLUE, GREEN, GREY, VERMILION, panels, ratio_panels
+from ....jobs.report.style import BLUE, GREEN, GREY, PURPLE, VERMILION, panels, ratio_panels
 from ....jobs.report.text import literal
 from ..fit.outputs import CORRECTIONS
 from ..fit.results import UNCALIBRATED, Results, Signal, signal_label
 from ..settings import MergedPhotonJob
-from .drawing import MASS, Range, algorithm_label, band, coarse, colour_bar, mass_map
+from .drawing import MASS, Range, algorithm_label, band, coarse, colour_bar, mass_map, overlay
 
 MIN_P_VALUE = 0.001
 MAX_DRAWN = 6
@@ -39,7 +40,9 @@ def findings(job: MergedPhotonJob, results: Results) -> Findings:
         detail = "All have the scale and smearing applied, with variations."
         if left:
             detail = f"{', '.join(left)}: only uncalibrated templates are written, as {next(iter(left.values()))}."
-        checks.append(Check("Calibrated templates", not left if results.calibration else None, detail))
+        checks.append(
+            Check("Calibrated templates", not left if results.calibration or job.calibration.file else None, detail)
+        )
         answer.append(f"Signal templates are in histograms.root, under fit/. {detail}")
         sections.append(_templates(job, results.signals, detail))
     return Findings(answer, checks, sections)
@@ -99,8 +102,11 @@ def _calibration(job: MergedPhotonJob, measured: Mapping[str, Measurement]) -> S
         for at, (label, one) in enumerate(measured.items(), 1)
         if isinstance(one.scan, Scan) or isinstance(one.fit, ScaleAndSmear)
     ]
+    if alone := {label: one.data for label, one in measured.items() if one.data.total > 0 and not one.simulation.total}:
+        plots.append(Plot("probes", "The probes' mass in data.", partial(_probes, alone, job.mass_range)))
     text = [
-        f"{algorithm_label(job.compared[0])}: simulated masses become N(scale x mass, smearing). The paper's scan "
+        f"{algorithm_label(job.compared[0])}: after reweighting in pT and η, simulated masses become N(scale x "
+        "mass, smearing). The paper's scan "
         "gives no errors, and with few simulated probes it favours smearing, which smooths their noise. The "
         f"likelihood counts the statistics of both samples. Its result goes into {CORRECTIONS} and the templates."
     ]
@@ -128,6 +134,12 @@ def _events(signal: Signal, key: str) -> str:
     if key not in signal.templates:
         return "none"
     return f"{signal.templates[key].mass_pair.sum().value:,.5g}"
+
+
+def _probes(spectra: Mapping[str, Spectrum], shown: Range) -> Figure:
+    figure, (axes,) = panels()
+    overlay(axes, spectra, shown, title="Z → ee probes")
+    return figure
 
 
 def _measurement(one: Measurement, shown: Range) -> Figure:
@@ -199,7 +211,7 @@ def _masses(signals: Mapping[str, Signal]) -> Figure:
         band(ratio, _over(nominal, nominal), colour=GREY if nominal is raw else BLUE)
         if nominal is not raw:
             band(axes, nominal, colour=BLUE, label="Calibrated")
-        for parameter, colour in (("scale", VERMILION), ("smear", GREEN)):
+        for parameter, colour in (("scale", VERMILION), ("smear", GREEN), ("extrapolation", PURPLE)):
             for key in (key for key in spectra if key.startswith(f"mass_{parameter}")):
                 style = "-" if key.endswith("up") else "--"
                 ratio.stairs(_over(spectra[key], nominal).values, raw.edges, baseline=None, color=colour, ls=style)

@@ -12,8 +12,10 @@ from ....fits.merged_photon.spectrum import Spectrum
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, panels
 from ....models.card import Card
+from ...readout_check import readout_check
 from ..events import PhotonContext, cuts_left_out, trainings
 from ..fit.results import Results
+from ..settings import REGRESSOR, RESNET
 from .drawing import algorithm_label, band, percent
 
 MAX_OUTSIDE = 0.1
@@ -25,14 +27,15 @@ def findings(context: PhotonContext, results: Results) -> Findings:
     for name, card in cards.items():
         if scan := card.merit.get("negative_range_scan"):
             tables.append(_range_search(name, scan))
-    rows = [
-        [algorithm_label(name), dataset, f"{total:,}", percent(outside / total) if total else "no candidates"]
-        for name, datasets in results.outside.items()
-        for dataset, (outside, total) in datasets.items()
-    ]
+    rows = []
+    for name, datasets in results.outside.items():
+        for dataset, (outside, total) in datasets.items():
+            heavy = results.heavy.get(name, {}).get(dataset)
+            shares = [percent(outside / total) if total else "no candidates", "" if heavy is None else percent(heavy)]
+            rows.append([algorithm_label(name), dataset, f"{total:,}", *shares])
     if rows:
-        header = ["Algorithm", "Dataset", "Candidates", "Outside"]
-        tables.append(Table("Candidates with an input outside the training range", header, rows))
+        header = ["Algorithm", "Dataset", "Candidates", "An input outside", "Flagged as too heavy"]
+        tables.append(Table("Candidates beyond the training range", header, rows))
     plots = []
     if results.training is not None:
         caption = "The training samples before flattening. Single photons are in the first mass bin."
@@ -43,7 +46,12 @@ def findings(context: PhotonContext, results: Results) -> Findings:
         answer.append(f"Mean absolute error in MeV on the decays held out of training: {errors or 'no network'}.")
     left_out = " ".join(cuts_left_out(context))
     cuts = Check("All cuts applied", not left_out, left_out or "The files have a branch for every cut.")
-    checks = [*_extrapolation(context, results.outside), cuts]
+    readouts = [
+        readout_check(algorithm_label(name), card, results.hit_spectra)
+        for name, card in cards.items()
+        if name in (REGRESSOR, RESNET)
+    ]
+    checks = [*_extrapolation(context, results.outside), *readouts, cuts]
     return Findings(answer, checks, [Section("Networks", tables=tables, plots=plots)] if tables or plots else [])
 
 

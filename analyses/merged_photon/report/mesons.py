@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ....fits.merged_photon.peaks import NOT_CONVERGED, NoFit, Peak
+from ....fits.merged_photon.peaks import MAX_MISFIT, MIN_P_VALUE, NOT_CONVERGED, NoFit, Peak
 from ....fits.merged_photon.spectrum import Spectrum
 from ....fits.merged_photon.stability import Trend, Variation
 from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
-from ....jobs.report.style import BLUE, GREY, VERMILION, panels, ratio_panels
+from ....jobs.report.style import BLUE, COLOURS, GREY, VERMILION, panels, ratio_panels
 from ....jobs.report.text import literal
 from ..fit.results import Mesons, Results
 from ..settings import MergedPhotonJob
@@ -67,6 +69,15 @@ def _checks(where: str, mesons: Mesons) -> Iterator[Check]:
     if isinstance(pi0.inclusive, NoFit):
         yield Check(f"π0 fit: {where}", None if pi0.inclusive.too_thin else False, f"No fit: {pi0.inclusive.reason}.")
         return
+    for meson, peak in mesons.peaks.items():
+        if isinstance(whole := peak.inclusive, Peak):
+            yield Check(
+                f"{MESONS[meson][0]} fit quality: {where}",
+                whole.is_good,
+                f"From {whole.edges[0]:.2f} to {whole.edges[-1]:.2f} GeV, chi-square {whole.chi_square:.1f} / "
+                f"{whole.degrees_of_freedom} gives p = {whole.p_value:.2g} and a misfit of {percent(whole.misfit)}. "
+                f"It passes with p above {MIN_P_VALUE:g}, or a misfit below {percent(MAX_MISFIT)}.",
+            )
     fits = [fit for trend in pi0.trends.values() for fit in trend.fits.values()]
     fitted, failed = sum(isinstance(fit, Peak) for fit in fits), sum(fit is NOT_CONVERGED for fit in fits)
     detail = (
@@ -106,7 +117,7 @@ def _peaks(job: MergedPhotonJob, group: str, algorithms: Mapping[str, Mesons]) -
     }
     if fitted:
         plots.append(Plot(f"peak_fits_{group}", "The fits to the whole sample.", partial(_fits, fitted)))
-    text = "A Gaussian plus a quadratic is fitted around the highest bin near each meson's mass."
+    text = "A Gaussian plus a quadratic is fitted near each meson's mass, in the widest window that it describes."
     return Section(
         f"π0 and η in {group}", [text], [Table("The whole sample", ["Algorithm", "Meson", *_NUMBERS], rows)], plots
     )
@@ -151,7 +162,7 @@ def _stability(job: MergedPhotonJob, group: str, algorithms: Mapping[str, Mesons
     if isinstance(first.peaks["pi0"].inclusive, Peak):
         caption = f"{label}: the π0 peak in each slice, relative to the best constant. The bands are the tolerances."
         plots.append(Plot(f"stability_{group}", caption, partial(_trends, first)))
-        caption = f"{label}: the π0 fit in each slice, scaled to the same height."
+        caption = f"{label}: the π0 fit in each slice, with the same area, and its ratio to the whole sample's fit."
         plots.append(Plot(f"slice_fits_{group}", caption, partial(_slice_fits, first, first.peaks["pi0"].inclusive)))
     text = (
         "The paper finds that the position and the width of the π0 peak vary with pileup by less than 3 % and 9 %. "
@@ -204,36 +215,43 @@ def _slices(mesons: Mesons, shown: Range) -> Figure:
     return figure
 
 
-def _panel_a_variable(mesons: Mesons) -> tuple[Figure, list[tuple[Axes, str, Trend]]]:
-    trends = {key: trend for key, trend in mesons.peaks["pi0"].trends.items() if key == "pileup" or len(trend.fits) > 1}
-    figure, all_axes = panels(len(trends), columns=2 if len(trends) == 4 else 3)
-    for axes, key in zip(all_axes, trends, strict=True):
-        axes.set_title(_variable(mesons, key))
-    return figure, list(zip(all_axes, trends, trends.values(), strict=True))
+def _drawn_trends(mesons: Mesons) -> dict[str, Trend]:
+    return {key: trend for key, trend in mesons.peaks["pi0"].trends.items() if key == "pileup" or len(trend.fits) > 1}
 
 
 def _slice_fits(mesons: Mesons, whole: Peak) -> Figure:
-    figure, cells = _panel_a_variable(mesons)
-    for axes, key, trend in cells:
-        for row, (label, fit) in enumerate(trend.fits.items()):
-            near = mesons.sliced[key][label].rebinned(whole.edges[::2])
-            height = 1.15 * near.values.max() if near.values.max() > 0 else 1
-            axes.errorbar(near.centres, row + near.values / height, near.errors / height, fmt="k.", ms=2.5, lw=0.7)
-            if isinstance(fit, Peak):
-                curve = 2 * (fit.signal + fit.background) / height
-                axes.plot((fit.edges[:-1] + fit.edges[1:]) / 2, row + curve, color=BLUE, lw=1.2)
-            axes.text(0.98, row + 0.7, literal(label), transform=axes.get_yaxis_transform(), ha="right", size=7.5)
-        axes.set(xlabel=MASS, ylabel="Candidates, offset", yticks=[], ylim=(0, len(trend.fits) + 0.1))
+    trends = _drawn_trends(mesons)
+    figure, pairs = ratio_panels(len(trends), columns=2 if len(trends) == 4 else 3)
+    centres, merge = (whole.edges[:-1] + whole.edges[1:]) / 2, max(round(len(whole.edges) / 14), 1)
+    reference = (whole.signal + whole.background) / (whole.signal + whole.background).sum()
+    for (axes, ratio), (key, trend) in zip(pairs, trends.items(), strict=True):
+        for (label, fit), colour in zip(trend.fits.items(), cycle(COLOURS)):
+            if isinstance(fit, NoFit):
+                continue
+            near, curve = mesons.sliced[key][label].rebinned(whole.edges[::merge]), fit.signal + fit.background
+            shares, errors = near.values / curve.sum() / merge, near.errors / curve.sum() / merge
+            expected = reference[: merge * len(shares)].reshape(-1, merge).mean(axis=1)
+            marks: dict[str, Any] = {"fmt": "o", "ms": 2.5, "lw": 0.7, "color": colour}
+            axes.errorbar(near.centres, shares, errors, label=literal(label), **marks)
+            axes.plot(centres, curve / curve.sum(), color=colour, lw=1.1)
+            ratio.errorbar(near.centres, shares / expected, errors / expected, **marks)
+        axes.set(title=_variable(mesons, key), ylabel=f"Share / {1000 * (centres[1] - centres[0]):.0f} MeV")
+        axes.set_ylim(0, 1.8 * reference.max())
+        if axes.lines:
+            axes.legend(loc="upper center", ncols=2, fontsize=7.5, labelspacing=0.2, columnspacing=0.8)
+        ratio.axhline(1, color=GREY, lw=0.8)
+        ratio.set(xlabel=MASS, ylabel="Over all")
     return figure
 
 
 def _trends(mesons: Mesons) -> Figure:
-    figure, cells = _panel_a_variable(mesons)
-    for axes, _, trend in cells:
+    trends = _drawn_trends(mesons)
+    figure, all_axes = panels(len(trends), columns=2 if len(trends) == 4 else 3)
+    for axes, (key, trend) in zip(all_axes, trends.items(), strict=True):
         _trend(axes, trend)
-        axes.set_ylabel("Relative to the constant")
-    if cells[0][0].get_legend_handles_labels()[0]:
-        cells[0][0].legend(loc="upper center", ncols=2)
+        axes.set(title=_variable(mesons, key), ylabel="Relative to the constant")
+    if all_axes[0].get_legend_handles_labels()[0]:
+        all_axes[0].legend(loc="upper center", ncols=2)
     return figure
 
 

@@ -19,6 +19,8 @@ from .drawing import Range, algorithm_label, mass_map, mev, overlay, percent
 
 BIAS_TOLERANCE = 0.03
 """GeV, beyond twice the median's error."""
+_LIGHT, LIGHT_BIAS_TOLERANCE = 0.1, 0.05
+"""The lightest decays look like single photons, and their median hardly follows the mass."""
 COVERAGE = 0.63, 0.73
 MAX_ROWS = 8
 _TRUE, _PT, _ETA = "True mass [GeV]", "Candidate pT [GeV]", "Candidate |η|"
@@ -52,7 +54,8 @@ def findings(job: MergedPhotonJob, results: Results) -> Findings:
         for name, one in found.items()
     )
     answer = f"Mean absolute error in MeV on simulated decays below {job.mass_range[1]:g} GeV: {errors}."
-    return Findings([answer], list(_checks(*next(iter(found.items())))), sections)
+    checks = [check for name, one in found.items() for check in _checks(name, one)]
+    return Findings([answer], checks, sections)
 
 
 def _measured_share(validation: Validation) -> float:
@@ -61,15 +64,16 @@ def _measured_share(validation: Validation) -> float:
 
 def _checks(name: str, validation: Validation) -> Iterator[Check]:
     bias = validation.curves["bias_true_mass"]
-    judged = np.flatnonzero(np.isfinite(bias.values) & (bias.edges[:-1] > 1e-9))
+    judged = np.flatnonzero(np.isfinite(bias.values))
     if len(judged):
-        excess = np.abs(bias.values) - 2 * bias.errors
+        allowed = np.where(bias.edges[1:] <= _LIGHT + 1e-9, LIGHT_BIAS_TOLERANCE, BIAS_TOLERANCE)
+        excess = np.abs(bias.values) - 2 * bias.errors - allowed
         worst = judged[excess[judged].argmax()]
         yield Check(
             f"Linear response: {algorithm_label(name)}",
-            bool(excess[worst] <= BIAS_TOLERANCE),
+            bool(excess[worst] <= 0),
             f"The median is furthest from the truth at {bias.edges[worst]:.2f} to {bias.edges[worst + 1]:.2f} GeV, by "
-            f"{mev(bias.values[worst], bias.errors[worst])} MeV; {1000 * BIAS_TOLERANCE:.0f} MeV and twice the error "
+            f"{mev(bias.values[worst], bias.errors[worst])} MeV; {1000 * allowed[worst]:.0f} MeV and twice the error "
             "are allowed.",
         )
     if coverage := validation.curves.get("coverage"):

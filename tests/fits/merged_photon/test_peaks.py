@@ -26,6 +26,8 @@ def test_errors_match_the_scatter_of_the_fits(weighted):
     peaks = [
         fitted(mesons(random, 4000, weight=random.exponential(5, 12_000) if weighted else None)) for _ in range(50)
     ]
+    peaks = [peak for peak in peaks if isinstance(peak, Peak)]
+    assert len(peaks) >= 48
     pulls = np.array([((p.position - 0.135) / p.position_error, (p.width - 0.045) / p.width_error) for p in peaks])
     assert np.abs(pulls.mean(axis=0)).max() < 0.5
     assert pulls.std(axis=0) == pytest.approx([1, 1], abs=0.3)
@@ -72,3 +74,26 @@ def test_periods_share_out_every_run():
         (1500, 300),
         (3000, 200),
     ]
+
+
+@pytest.mark.parametrize("share", [1, 0.1, 0.002])
+def test_the_defaults_find_the_mesons_in_cms_data_at_any_size(reference_data, share):
+    low, _, counts = np.loadtxt(reference_data / "cms_photons/spectrum_2018.csv", delimiter=",", skiprows=1).T
+    counts = counts if share == 1 else np.random.default_rng(0).poisson(share * counts)
+    histogram = hist.Hist(MASS, storage="weight").fill(np.repeat(low + 0.005, counts.astype(int)))
+    pi0, eta = (
+        stability(Spectrum.of(histogram), {}, window=window, settings=SETTINGS).inclusive
+        for window in (SETTINGS.pi0, SETTINGS.eta)
+    )
+    assert pi0.is_good
+    assert pi0.position == pytest.approx(0.170, abs=max(0.003, 3 * pi0.position_error))
+    if share >= 0.1:
+        assert eta.is_good
+        assert eta.position == pytest.approx(0.566, abs=0.015)
+
+
+def test_a_shape_that_no_window_describes_is_not_good():
+    random = np.random.default_rng(3)
+    spectrum = mesons(random, 200_000, position=0.11, width=0.015) + mesons(random, 150_000, position=0.17, width=0.015)
+    peak = stability(spectrum, {}, window=SETTINGS.pi0, settings=SETTINGS).inclusive
+    assert isinstance(peak, NoFit) or not peak.is_good
