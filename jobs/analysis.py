@@ -1,7 +1,8 @@
 """The record that describes an analysis. The engine knows nothing else about one."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -35,6 +36,8 @@ class Context(Generic[JobT]):
     """Where the job's relative paths start."""
     measured: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict, compare=False)
     """For each dataset, the totals of its weights' measurements, once it has been skimmed."""
+    map: Callable[[Callable[..., Any], Sequence[Sequence[Any]]], Iterable[Any]] = field(default=starmap, compare=False)
+    """Calls a function on each list of arguments, and gives the results in order. In a fit it uses the workers."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 JobFile = Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")]
-AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, templates, or module:object.")]
+AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, haa, templates, or module:object.")]
 LimitFiles = Annotated[int | None, typer.Option(min=1, help="Use only this many files of each dataset, as a trial.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers, or the most that a batch cluster gets.")]
 _CHECKED_FILES = 5
@@ -68,13 +68,16 @@ def check(
     all_files: Annotated[
         bool, typer.Option("--all-files", help=f"Open every file, not {_CHECKED_FILES} a dataset.")
     ] = False,
+    cluster: Annotated[bool, typer.Option("--cluster", help="Check on one worker of the job's cluster.")] = False,
 ) -> None:
     """Check a job, its files, branches and models, without running it."""
     from . import pipeline
 
-    plan = pipeline.check(job, open_files=None if all_files else _CHECKED_FILES)
+    plan = pipeline.check(job, open_files=None if all_files else 1 if cluster else _CHECKED_FILES, on_cluster=cluster)
     if plan:
         _print_plan(plan)
+    if cluster:
+        print("A worker has the software, reads a file of each dataset, and can write wherever the job does.")
     print(f"{job} is ready to run.")
 
 
@@ -162,11 +165,19 @@ def _print_result(result: "Result") -> None:
     if not result.answer:
         for name, dataset in summary["datasets"].items():
             print(f"  {name}: {dataset['events']:,} events read, {[*dataset['cutflow'].values()][-1]:,} selected")
+    for each in result.checks:
+        if each.mark == "fail":
+            print(f"  FAIL {each.name}: {each.detail}")
+    if table := summary.get("headline"):
+        print(f"  {table['caption']}")
+        rows = [table["header"], *table["rows"]]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("    " + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]))
     for line in result.answer:
         print(f"  {line}")
-    for each in result.checks:
-        if each.passed is False:
-            print(f"  FAIL {each.name}: {each.detail}")
+    if notes := [each.name for each in result.checks if each.mark == "note"]:
+        print(f"  The report has notes on: {'; '.join(notes)}.")
     report = result.folder / "report.html"
     print(f"Report: {report}" if summary["until"] == "fit" else f"Done through {summary['until']}: {result.folder}")
 

@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from ..core.settings import Settings
 
+LOOPBACK = "127.0.0.1:0"
+
 
 class ClusterSettings(Settings):
     kind: Literal["local", "scheduler", "htcondor", "slurm", "gateway", "factory"] = "local"
@@ -21,6 +23,8 @@ class ClusterSettings(Settings):
     """`module:function` that returns a Dask cluster or client."""
     options: dict[str, Any] = {}
     """Keyword arguments for the cluster's class, or for the factory."""
+    forward_credentials: bool | None = None
+    """Whether workers get your grid proxy or token. Left out, they do on an encrypted cluster that the job starts."""
     wait_seconds: PositiveFloat = 3600
     """How long to wait for the first worker."""
 

@@ -2,32 +2,39 @@
 
 import logging
 import os
+import pickle
 import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster
 
 from ..core.errors import ClusterError
-from .cluster_settings import ClusterSettings
+from .cluster_settings import LOOPBACK, ClusterSettings
+from .engine.cache import trim
 from .engine.driver import Driver
+from .engine.files import Access, Reading
+from .engine.shipping import by_value, call_pickled
+from .engine.storage import needs_credentials
 from .engine.tasks import prepare_process
+from .engine.writers import probe
 from .job_file.user_code import import_object
-from .keys import library_versions, worker_code
 from .progress import say
+from .worker_setup import forward_credentials, prepare_workers
 
+T = TypeVar("T")
 _BATCH_WORKERS = 50
-_LOOPBACK = "127.0.0.1:0"
 
 
 class Cluster(ExitStack):
@@ -35,6 +42,50 @@ class Cluster(ExitStack):
         super().__init__()
         self._settings, self._folder, self._client = settings, folder, client
         self.start_seconds = 0.0
+        self._is_ours = self._has_credentials = False
+
+    def driver_for(self, urls: Iterable[str]) -> Driver:
+        """The driver, with workers that can reach these files and folders."""
+        driver, wanted = self.driver, self._settings.forward_credentials
+        if self._has_credentials or driver.shares_disk or not any(map(needs_credentials, urls)):
+            return driver
+        self._has_credentials = True
+        is_encrypted = str(driver.client.scheduler.address).startswith(("tls://", "gateway://", "wss://"))  # type: ignore[union-attr]
+        if wanted or (wanted is None and self._is_ours and is_encrypted):
+            forward_credentials(driver.client, self)
+        elif wanted is None and self._is_ours:
+            say("This cluster is not encrypted, so its workers get no grid credentials from here: docs/clusters.md.")
+        return driver
+
+    def require_writable(self, folders: Mapping[str, str], timeout: float) -> None:
+        """Have a worker try each of these folders, which are named by their keys in the job file."""
+        for key, url in folders.items():
+            self.driver_for([url]).call(probe, url, timeout, key)
+
+    def use_cache(self, reading: Reading) -> None:
+        """Try the job's cache now, and cut it back to its limit when the job has succeeded."""
+
+        def finish(failure: Any, *details: Any) -> None:
+            if failure is None:
+                self.driver.call(trim, reading)
+
+        if isinstance(reading, Access) and reading.cache:
+            self.require_writable({"cache": reading.cache.url}, reading.timeout_seconds)
+            self.push(finish)
+
+    def map(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> Iterator[tuple[int, T]]:
+        """Each call's number and result, in any order. For short tasks, which are not worth a wait in a batch queue."""
+        is_local = self._client is None and self._settings.kind == "local"
+        client = self.driver.client if "driver" in vars(self) else self._client
+        if len(calls) > 1 and (is_local or (client and client.nthreads())):
+            with suppress(pickle.PicklingError, TypeError):
+                sealed = [(by_value((function, arguments)),) for arguments in calls]
+                return self.driver.map(call_pickled, sealed)
+        return ((number, function(*arguments)) for number, arguments in enumerate(calls))
+
+    def in_order(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
+        results = dict(self.map(function, calls))
+        return [results[number] for number in range(len(calls))]
 
     @cached_property
     def driver(self) -> Driver:
@@ -45,7 +96,7 @@ class Cluster(ExitStack):
             adaptive = self._client is None and settings.kind != "scheduler"
             expected = (settings.workers or _BATCH_WORKERS) if adaptive else 1
             driver = Driver(self._client or self._connect(), expected)
-            _check_worker(driver, settings.wait_seconds)
+            prepare_workers(driver, settings.wait_seconds, self)
         self.start_seconds = time.perf_counter() - started
         return driver
 
@@ -60,6 +111,7 @@ class Cluster(ExitStack):
         if isinstance(cluster, Client):
             return cluster  # The site's own, as on coffea-casa. It may serve others, so it stays open.
         if settings.name is None:
+            self._is_ours = True
             self.callback(cluster.close)
             cluster.adapt(minimum=settings.minimum_workers, maximum=settings.workers or _BATCH_WORKERS)
         return self._join(cluster)
@@ -78,26 +130,12 @@ class Cluster(ExitStack):
             gateway = _require("dask_gateway", "dask-gateway").Gateway(settings.address)
             self.callback(gateway.close)
             return gateway.connect(settings.name) if settings.name else gateway.new_cluster(**settings.options)
-        jobqueue = _require("dask_jobqueue", "dask-jobqueue cryptography")
-        return getattr(jobqueue, {"slurm": "SLURMCluster", "htcondor": "HTCondorCluster"}[settings.kind])(
-            **batch_options(settings)
-        )
+        jobqueue = _require("dask_jobqueue", "dask-jobqueue")
+        from .batch import batch_options, key_folder
 
-
-def batch_options(settings: ClusterSettings) -> dict[str, Any]:
-    """One thread a worker, TLS with keys made for this run, and no status page beyond loopback."""
-    given = settings.options
-    defaults: dict[str, Any] = {"cores": 1, "processes": given.get("cores", 1), "memory": "2GB"}
-    if settings.kind == "htcondor":
-        defaults["disk"] = "1GB"
-    return {
-        **defaults,
-        "security": Security.temporary(),
-        "shared_temp_directory": str(Path.cwd()),  # dask-jobqueue hands the keys to workers as files.
-        **given,
-        "scheduler_options": {"dashboard_address": _LOOPBACK, **given.get("scheduler_options", {})},
-        "worker_extra_args": ["--dashboard-address", _LOOPBACK, *given.get("worker_extra_args", [])],
-    }
+        keys = self.enter_context(TemporaryDirectory(prefix=".demitasse-keys-", dir=key_folder(settings)))
+        kind = jobqueue.SLURMCluster if settings.kind == "slurm" else jobqueue.HTCondorCluster
+        return kind(**batch_options(settings, Path(keys).absolute()))
 
 
 @contextmanager
@@ -107,8 +145,8 @@ def local_client(workers: int | None = None, **options: Any) -> Iterator[Client]
         "n_workers": CPU_COUNT if workers is None else workers,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": _LOOPBACK,
-        "worker_dashboard_address": _LOOPBACK,
+        "dashboard_address": LOOPBACK,
+        "worker_dashboard_address": LOOPBACK,
         "scheduler_kwargs": {"dashboard": False},
         "silence_logs": logging.CRITICAL,
     }
@@ -154,33 +192,6 @@ def _main_not_rerun() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
-
-
-def _check_worker(driver: Driver, wait_seconds: float) -> None:
-    def environment() -> dict[str, str]:  # Nested, so that it reaches a worker that lacks demitasse.
-        import sys
-        from importlib import import_module
-
-        found = {"Python": "{}.{}".format(*sys.version_info)}
-        try:
-            keys = import_module("demitasse.jobs.keys")
-            import_module("demitasse.jobs.engine.tasks").prepare_process()
-        except ImportError as error:
-            return found | {"demitasse": f"no working install ({error})"}
-        return {**found, **keys.library_versions(), "demitasse": keys.worker_code()}
-
-    if not driver.client.nthreads():
-        say("Waiting for the first worker.")
-    try:
-        theirs = driver.call(environment, timeout=wait_seconds)
-    except TimeoutError as error:
-        raise ClusterError(
-            f"No worker came within {wait_seconds:g} s. Check the batch system's logs, or raise cluster.wait_seconds."
-        ) from error
-    ours = {"Python": "{}.{}".format(*sys.version_info), **library_versions(), "demitasse": worker_code()}
-    differences = [f"{name}: {ours[name]} here, {theirs[name]} there" for name in theirs if theirs[name] != ours[name]]
-    if differences:
-        raise ClusterError(f"The workers' software differs ({'; '.join(differences)}). Give them this environment.")
 
 
 def _require(module: str, packages: str) -> Any:

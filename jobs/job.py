@@ -22,7 +22,7 @@ from ..processors.histograms import Histogram
 from ..processors.onnx_network import NetworkSettings
 from .cluster_settings import ClusterSettings
 from .datasets import Dataset
-from .engine.files import Reading
+from .engine.files import CacheSettings, Reading
 from .histogram_settings import ExportSettings, HistogramSettings
 
 
@@ -37,7 +37,7 @@ class SkimSettings(Settings):
 
 class Job(Settings):
     analysis: str
-    """`hh4b`, `yxh`, `merged_photon`, `templates`, or `module:object` for your own."""
+    """`hh4b`, `yxh`, `merged_photon`, `haa`, `templates`, or `module:object` for your own."""
     datasets: Annotated[Mapping[str, Dataset], Field(min_length=1)]
     luminosity_fb: Annotated[ByYear[PositiveFloat] | None, Affects.FIT] = None
     """Integrated luminosity in 1/fb, or a value for each year. Needed where simulation is scaled."""
@@ -88,11 +88,15 @@ class Job(Settings):
     skim: Annotated[SkimSettings | None, Affects.NOTHING] = None  # The skim stage adds it to its own key.
     """A job that trains always skims. With this section, one that names its models does too."""
     reading: Annotated[Reading, Affects.NOTHING] = Reading()
+    cache: Annotated[CacheSettings | None, Affects.NOTHING] = None
+    """A folder or URL that keeps the branches that were read, or `{url: ..., max_gb: 20}`."""
     cluster: Annotated[ClusterSettings, Affects.NOTHING] = ClusterSettings()
     simulated: Annotated[bool, Affects.FIT] = False
     """Has the report say that all events are simulated, also those of `kind: data`."""
     plot_label: Annotated[str | None, Affects.FIT] = None
     """Text for the top of every plot, such as `CMS Work in progress`."""
+    energy_tev: Annotated[PositiveFloat | None, Affects.FIT] = None
+    """The collision energy that plots show. Left out, it follows from the datasets' years."""
 
     @model_validator(mode="after")
     def _nuisances_differ(self) -> Self:

@@ -51,6 +51,11 @@ def worker_code() -> str:
     return digest([room_digest(room) for room in WORKER_ROOMS])[:12]
 
 
+def all_code() -> str:
+    """Of all but the training, since workers also fit and draw."""
+    return digest(worker_code(), [room_digest(room) for room in ("analyses", "fits", "jobs")])[:12]
+
+
 @cache
 def library_versions() -> dict[str, str]:
     return {name: _version(name) for name in LIBRARIES}

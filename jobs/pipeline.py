@@ -1,6 +1,7 @@
 """`run` and `check`, for scripts, notebooks and the command line."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -12,6 +13,7 @@ from ..core.settings import Affects
 from ..processors.outputs import Filler
 from .cluster_settings import ClusterSettings
 from .clusters import Cluster
+from .engine.files import Access
 from .engine.reading import close_files
 from .failures import explained, with_changes
 from .folder import OutputFolder, locked_folder
@@ -65,7 +67,7 @@ def run(
             timed = Stopwatch(cluster)
             with timed("plan"):
                 catalogue = Catalogue.load(folder.state / "files.json")
-                files = find_files(loaded.job, loaded.folder, catalogue, lambda: cluster.driver, limit_files)
+                files = find_files(loaded.job, loaded.folder, catalogue, cluster, limit_files)
                 folder.write_state(folder.state / "files.json", catalogue.model_dump_json().encode())
                 _refuse_own_skims(files, folder)
             return _run_stages(loaded, files, folder, timed, _STAGES[until])
@@ -87,29 +89,40 @@ def _run_stages(
     return FoundBranches(loaded, folder).until_complete(attempt)
 
 
-def check(job: JobSource, *, open_files: int | None = None) -> Plan | None:
-    """Raise what `run` would raise before its first event, or in a dataset's first thousand, with no cluster.
+def check(job: JobSource, *, open_files: int | None = None, on_cluster: bool = False) -> Plan | None:
+    """Raise what `run` would raise before its first event, or in a dataset's first thousand.
 
-    Opens all files, or `open_files` of each dataset and those local ones that are not there. Returns the plan
-    of an analysis, and None for a processor.
+    Opens all files, or `open_files` of each dataset and those local ones that are not there. That happens here, or
+    with `on_cluster` on one worker of the job's cluster, which also tries to write to `skim.url` and `cache`.
+    Returns the plan of an analysis, and None for a processor.
     """
-    with explained(job):
+    with explained(job), ExitStack() as stack:
         content, start = read_job(job)
         if content.get("analysis") == PROCESSOR:
-            check_job(validated(ProcessorJob, content, start), start, open_files)
+            own = _overridden(validated(ProcessorJob, content, start), None, None, None)
+            check_job(own, start, open_files, _one_worker(own, start, stack) if on_cluster else None)
             return None
         loaded = analysis_job(content, start)
-        files = find_files(loaded.job, loaded.folder, Catalogue.load(None), None, open_files, spot_check=True)
+        loaded = replace(loaded, job=_overridden(loaded.job, None, None, None))
+        cluster = _one_worker(loaded.job, loaded.folder, stack) if on_cluster else None
+        stack.callback(close_files)
+        files = find_files(loaded.job, loaded.folder, Catalogue.load(None), cluster, open_files, spot_check=True)
 
         def attempt(touched: frozenset[str]) -> Plan:
             plan = make_plan(loaded, files, until=Affects.FIT, touched=touched)
-            try_out(plan, None)
+            try_out(plan, cluster.driver if cluster else None, is_check=True)
             return plan
 
-        try:
-            return FoundBranches(loaded, None).until_complete(attempt)
-        finally:
-            close_files()
+        return FoundBranches(loaded, None).until_complete(attempt)
+
+
+def _one_worker(job: Job | ProcessorJob, folder: Path, stack: ExitStack) -> Cluster:
+    cluster = stack.enter_context(Cluster(with_changes(job.cluster, workers=1, minimum_workers=1), folder))
+    folders = {"cache": job.cache.url} if job.cache else {}
+    if isinstance(job, Job) and job.skim and job.skim.url:
+        folders["skim.url"] = job.skim.url
+    cluster.require_writable(folders, job.reading.timeout_seconds)
+    return cluster
 
 
 def processors(job: JobSource) -> dict[str, Filler]:
@@ -130,7 +143,7 @@ def processors(job: JobSource) -> dict[str, Filler]:
 def _overridden(job: JobT, workers: int | None, scheduler: str | None, chunk_size: int | None) -> JobT:
     cluster = job.cluster if scheduler is None else ClusterSettings(kind="scheduler", address=scheduler)
     cluster, reading = with_changes(cluster, workers=workers), with_changes(job.reading, chunk_size=chunk_size)
-    return job.model_copy(update={"cluster": cluster, "reading": reading})
+    return job.model_copy(update={"cluster": cluster, "reading": Access(**dict(reading), cache=job.cache)})
 
 
 def _refuse_own_skims(files: Mapping[str, DatasetFiles], folder: OutputFolder) -> None:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 _LOG_SECONDS = 15
+_TELLING_RATE = 100
 
 
 def say(message: str) -> None:
@@ -30,7 +31,9 @@ def progress(label: str, unit: str) -> Iterator[Callable[[int, int], None]]:
         now, latest = time.monotonic(), done
         first = done if first is None else first
         rate = (done - first) / max(now - started, 1e-9)
-        pace = f"{rate:,.0f} {unit}/s, {_duration((total - done) / rate)} left" if rate else ""
+        pace = f"{_duration((total - done) / rate)} left" if rate else ""
+        if rate >= _TELLING_RATE:
+            pace = f"{rate:,.0f} {unit}/s, {pace}"
         bar.update(task, completed=done, total=total, pace=pace)
         if not console.is_interactive and now - logged > _LOG_SECONDS:
             logged = now

@@ -11,13 +11,15 @@ import numpy as np
 from ..core.arrays import Array, Columns
 from ..core.errors import InputError
 from ..core.histograms import DIRECTIONS
-from .changed_events import EVERY_BRANCH, overlaid, relinked, with_branches
+from ..core.memory import new_chunk
+from .changed_events import EVERY_BRANCH, as_varied, overlaid, relinked, with_branches
+from .columns import has_branch, values
 from .corrections.correction import Correction, Measurement, Variation
 from .guards import Guards
 from .inference import Inference, with_outputs
 from .intake import FINITE, Intake
 from .repeats import EventSample
-from .selection import Cutflow, Selected, Selection, Survivors
+from .selection import Cutflow, IgnoresObjects, Selected, Selection, Survivors
 
 ALL_WEIGHTS = "with all weights"
 
@@ -59,6 +61,7 @@ class Chunk:
     """One chunk on its way through a chain."""
 
     def __init__(self, chain: Chain, chunk: ak.Array) -> None:
+        new_chunk()
         self._chain, self._chunk = chain, chunk
         self._corrected: dict[int, tuple[Any, ak.Array]] = {}
         self._inferred: dict[str, tuple[Survivors, Columns]] = {}
@@ -66,7 +69,7 @@ class Chunk:
         """What adds up over chunks."""
         admitted = self._admit()
         self._entries = np.flatnonzero(admitted.passed)
-        self.events = chunk if admitted.passed.all() else chunk[admitted.passed]
+        self.events = chunk if admitted.passed.all() else _packed(chunk, admitted.passed)
         """Those that pass the event cuts, not yet corrected. Every outcome's entries index these."""
         every_branch = chunk.attrs.get(EVERY_BRANCH)
         self._every_branch = every_branch(self._entries) if every_branch else None
@@ -137,8 +140,16 @@ class Chunk:
     def _outcome(self, variation: Variation | None) -> Outcome:
         chain = self._chain
         corrected, given, changed, cuts = self._correct(variation)
-        events = corrected if self._every_branch is None else overlaid(self._every_branch, corrected, given)
-        selected = _after_cuts(cuts, chain.selection, events)
+        events = as_varied(corrected) if variation else corrected
+        if self._every_branch is not None:
+            events = overlaid(self._every_branch, corrected, given)
+        if variation is None:
+            selected = _after_cuts(cuts, chain.selection, events)
+            self._as_selected = corrected, cuts, selected
+        elif self._selects_the_same(corrected, changed, cuts):
+            selected = self._as_selected[2]
+        else:
+            selected = _after_cuts(cuts, chain.selection, events)
 
         def inferred(selected: Selected, networks: tuple[Inference, ...]) -> Survivors:
             unweighted = np.ones(len(selected.entries))
@@ -154,6 +165,22 @@ class Chunk:
         weighed = _events_to_weigh(chain.weights, corrected, survivors)
         factors = {weight.name: _factor(weight, weighed, _own(weight, variation)) for weight in chain.weights}
         return Outcome(self._weighted(survivors, factors), selected, factors, weighed)
+
+    def _selects_the_same(self, varied: ak.Array, changed: set[str], cuts: dict[str, Array]) -> bool:
+        """Whether a variation has only moved objects that the selection does not look at, such as forward jets."""
+        nominal, nominal_cuts, _ = self._as_selected
+        if not isinstance(selection := self._chain.selection, IgnoresObjects):
+            return False
+        if not all(np.array_equal(passed, nominal_cuts.get(name, ())) for name, passed in cuts.items()):
+            return False
+        looked_at = selection.looked_at(nominal)
+        for name in changed:
+            if not has_branch(nominal, name):
+                return False
+            differs = values(varied, name) != values(nominal, name)
+            if (differs & looked_at[name] if name in looked_at else differs).any():
+                return False
+        return True
 
     def _correct(self, variation: Variation | None) -> tuple[ak.Array, set[str], set[str], dict[str, Array]]:
         """The corrected events, their corrected branches, those that differ from the nominal, and any cuts."""
@@ -191,6 +218,11 @@ class Chunk:
 
     def _weighted(self, survivors: Survivors, factors: dict[str, Array]) -> Survivors:
         return replace(survivors, weight=math.prod(factors.values(), start=self._generator_weights[survivors.entries]))
+
+
+def _packed(chunk: ak.Array, kept: Array) -> ak.Array:
+    """Picked out once, and not again whenever a branch is read. Under a user's own Runner they may be unread yet."""
+    return ak.to_packed(chunk[kept]) if chunk.layout.is_all_materialized else chunk[kept]
 
 
 def _column_sums(columns: Columns) -> dict[str, float]:

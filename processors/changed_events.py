@@ -7,6 +7,7 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+from awkward.contents import ListOffsetArray, NumpyArray, RecordArray
 
 from ..core.arrays import Array
 from ..core.errors import JobError
@@ -16,6 +17,8 @@ Branches = Mapping[str, Any]
 """By name: awkward arrays, or flat arrays with a value for each event or for each object of the collection."""
 EVERY_BRANCH = "@every_branch"
 """The attribute of a chunk that gives, for some of its entries, events with all branches of the file, yet unread."""
+IS_VARIED = "@is_varied"
+"""The attribute of events under a variation. No cutflow is kept of them, so cuts may be made in any order."""
 
 
 def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
@@ -23,6 +26,9 @@ def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
     collections: dict[str, ak.Array] = {}
     for name, given in branches.items():
         prefix, _, field = name.partition("_")
+        if not collections and (swapped := _swapped(events, prefix, field, given)) is not None:
+            events = swapped
+            continue
         if name in events.fields or prefix not in events.fields or not events[prefix].fields:
             collections[name] = given
             continue
@@ -36,6 +42,25 @@ def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
     for name, array in collections.items():
         events = ak.with_field(events, array, name)
     return events
+
+
+def _swapped(events: ak.Array, collection: str, field: str, given: Any) -> ak.Array | None:
+    """The commonest case, without awkward's broadcasting: a flat array in place of a field of packed objects."""
+    top = events.layout
+    if not (isinstance(given, np.ndarray) and given.ndim == 1 and isinstance(top, RecordArray)):
+        return None
+    lists = top.contents[top.field_to_index(collection)] if top.has_field(collection) else None
+    if not (isinstance(lists, ListOffsetArray) and isinstance(objects := lists.content, RecordArray)):
+        return None
+    if not objects.has_field(field) or not len(given) == objects.length == lists.offsets[top.length] - lists.offsets[0]:
+        return None
+
+    def replaced(record: Any, name: str, content: Any) -> Any:
+        pairs = zip(record.fields, record.contents, strict=True)
+        return record.copy(contents=[content if each == name else old for each, old in pairs])
+
+    changed = lists.copy(content=replaced(objects, field, NumpyArray(given)))
+    return ak.Array(replaced(top, collection, changed), behavior=events.behavior, attrs=events.attrs)
 
 
 @dataclass(frozen=True)
@@ -67,6 +92,10 @@ class _ChangedChunk:
             whole[places] = new
             branches[name] = whole
         return with_branches(self.chunk, branches)
+
+
+def as_varied(events: ak.Array) -> ak.Array:
+    return ak.Array(events.layout, behavior=events.behavior, attrs={**events.attrs, IS_VARIED: True})
 
 
 def relinked(changed: ak.Array, names: frozenset[str], chunk: ak.Array, entries: Array) -> ak.Array:

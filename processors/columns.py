@@ -2,6 +2,7 @@
 
 import awkward as ak
 import numpy as np
+from awkward.contents import IndexedArray, ListOffsetArray, NumpyArray, RecordArray
 
 from ..core.arrays import Array
 from ..core.random import event_keys
@@ -30,6 +31,9 @@ def has_branch(events: ak.Array, name: str) -> bool:
 
 def values(events: ak.Array, name: str) -> Array:
     """All values of a branch in one flat array: one an event, or the objects of each event in turn."""
+    if stored := _stored(events, name):
+        bounds, flat = stored
+        return flat if bounds is None else flat[bounds[0] : bounds[-1]]
     array = branch(events, name)
     while array.ndim > 1:
         array = ak.flatten(array)
@@ -38,9 +42,34 @@ def values(events: ak.Array, name: str) -> Array:
 
 def offsets(events: ak.Array, name: str) -> Array:
     """Event i owns `values(events, name)[offsets[i] : offsets[i + 1]]`. Shape (events + 1,), int64."""
+    if (stored := _stored(events, name)) and stored[0] is not None and stored[0][0] == 0:
+        return np.asarray(stored[0], np.int64)
     bounds = np.zeros(len(events) + 1, np.int64)
     np.cumsum(ak.to_numpy(ak.num(branch(events, name), axis=1)), out=bounds[1:])
     return bounds
+
+
+def _stored(events: ak.Array, name: str) -> tuple[Array | None, Array] | None:
+    """A branch's own offsets and values, where they are plain arrays. That is far faster than awkward's way."""
+    layout, bounds = events.layout, None
+    picked = layout.index.data if isinstance(layout, IndexedArray) else None
+    layout = layout if picked is None else layout.content
+    if not isinstance(layout, RecordArray):
+        return None
+    length, (prefix, _, field) = layout.length, _RENAMED.get(name, name).partition("_")
+    if layout.has_field(name) or not layout.has_field(prefix):
+        prefix, field = name, ""
+    layout = layout.contents[layout.field_to_index(prefix)] if layout.has_field(prefix) else None
+    if isinstance(layout, ListOffsetArray) and isinstance(layout.offsets.data, np.ndarray):
+        bounds, layout = layout.offsets.data[: length + 1], layout.content
+    if field:
+        is_there = isinstance(layout, RecordArray) and layout.has_field(field)
+        layout = layout.contents[layout.field_to_index(field)] if is_there else None
+    if not (isinstance(layout, NumpyArray) and isinstance(layout.data, np.ndarray) and layout.data.ndim == 1):
+        return None
+    if picked is not None:
+        return (None, layout.data[picked]) if bounds is None else None
+    return bounds, layout.data[:length] if bounds is None else layout.data
 
 
 def identity_keys(events: ak.Array) -> Array:

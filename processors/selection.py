@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import awkward as ak
 import numpy as np
@@ -95,6 +95,15 @@ class Survivors:
 
 Selection = Callable[[ak.Array], Selected]
 """Takes NanoEvents, possibly none. Applied again to the events it kept, it keeps them all."""
+
+
+@runtime_checkable
+class IgnoresObjects(Protocol):
+    """A selection that need not be made again for a variation that moves only objects that it never looks at."""
+
+    def looked_at(self, events: ak.Array) -> Mapping[str, Array]:
+        """For some branches: which objects' values can matter, whatever the values of these branches."""
+
 
 Fill = Callable[[Survivors], Histograms]
 """Returns the same histograms, with the same axes, for every chunk, also for an empty one."""

@@ -5,7 +5,7 @@ from functools import partial
 from ...jobs.analysis import Context
 from ...jobs.report.content import Check, Findings, Plot, Section
 from ...processors.merged_photon.fills import hit_spectra
-from ..binned_fit.report.limits import LimitPoint, draw_limits, limit_table
+from ..binned_fit.report.limits import LimitPoint, draw_limits, headline_table, limit_table
 from ..readout_check import readout_check
 from ..reweighted import SearchResult
 from .events import cut_roles, selection
@@ -43,7 +43,7 @@ def findings(context: Context[HaaJob], result: SearchResult) -> Findings:
         [Plot("branching_fraction", "Upper limits on the branching fraction.", draw)],
         order=10,
     )
-    return Findings([answer], checks, [section])
+    return Findings([answer], checks, [section], headline_table(points, "B(H → AA → 4γ)"))
 
 
 def _cuts_check(context: Context[HaaJob]) -> Check:

@@ -19,7 +19,7 @@ def _dataset_keys(file: Sample) -> dict[str, Any]:
 
 def _settings(files: Sequence[Sample]) -> str:
     return """\
-# H -> two photons is `kind: simulation`. A signal's `mass` is that of A, and any `cross_section_pb` gives the same limit.
+# H -> two photons is `kind: simulation`. A signal's `mass` is that of A; its `cross_section_pb` may be any.
 models:
   regressor: builtin  # for physics: the models/regressor.onnx of a merged_photon job
 # calibration: photons/mass_calibration.json  # of that same job

@@ -144,7 +144,7 @@ class ReweightedSearch(Generic[JobT]):
     def fit(self, context: Context[JobT], filled: Mapping[str, Filled]) -> SearchResult:
         job = context.job
         background = Background(job, self.layout(context), context.models, filled)
-        result = fit_search(background, partial(self._slices, background))
+        result = fit_search(background, partial(self._slices, background), context.map)
         data = next(name for name, dataset in job.datasets.items() if dataset.is_data)
         result = replace(result, declared=declared_closures(background, self._histograms(context, data)))
         return replace(result, further=self.further_fit(context, result)) if self.further_fit else result
@@ -159,7 +159,8 @@ class ReweightedSearch(Generic[JobT]):
         if self.further_findings is None:
             return common
         own = self.further_findings(context, result)
-        return Findings([*own.answer, *common.answer], [*common.checks, *own.checks], [*common.sections, *own.sections])
+        answer, checks = [*own.answer, *common.answer], [*common.checks, *own.checks]
+        return Findings(answer, checks, [*common.sections, *own.sections], own.headline or common.headline)
 
     def _slices(self, background: Background, masses: Mapping[str, float] | None) -> Sequence[Slice]:
         if self.choose_channels:

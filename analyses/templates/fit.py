@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import FitError
@@ -48,8 +49,10 @@ def fit(context: Context[TemplatesJob], filled: Mapping[str, Filled]) -> Templat
     except FitError as error:
         return TemplatesResult(stacks, failure=str(error))
     signals = {}
-    for name, model in models.items():
-        found = inference.infer(model, settings=job.limits, seed=job.seed)
+    infer = partial(inference.infer, settings=job.limits, seed=job.seed)
+    for (name, model), found in zip(
+        models.items(), context.map(infer, [(each,) for each in models.values()]), strict=True
+    ):
         # The range must hold the signal as it was given.
         largest = found.largest_strength and max(found.largest_strength, 2.0)
         notes = (f"Signal {name}: a signal strength of 1 is the sample as the job scales it.", *model.notes)

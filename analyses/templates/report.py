@@ -14,8 +14,8 @@ from ...jobs.report.style import FILLS, ratio_panels
 from ...jobs.report.text import literal
 from ...processors.binned import Variable
 from ..binned_fit.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
-from ..binned_fit.report.limits import LimitPoint, impact_table, limit_checks, limit_table
-from ..binned_fit.report.signals import doubt_from, limit_sentence, plotted, signal_plots
+from ..binned_fit.report.limits import LimitPoint, headline_table, impact_table, limit_checks, limit_table
+from ..binned_fit.report.signals import doubt_from, failure_sentences, plotted, signal_plots
 from ..binned_fit.report.stacks import Look, draw_stack
 from ..binned_fit.report.variations import variation_section
 from ..binned_fit.settings import Year, of_year
@@ -35,7 +35,8 @@ def findings(job: TemplatesJob, result: TemplatesResult) -> Findings:
             job.nuisance_names.get(name, name) for each in result.stacks.filled.values() for name in each.systematics
         )
         sections += [_fit_section(job, result, points), variation_section(result.model, filled, _xlabels(job))]
-    return Findings(_answer(job, result, points, checks), checks, sections)
+    headline = None if job.measures_signal else headline_table(points, "the signal, as a multiple of its sample")
+    return Findings(_answer(job, result, points, checks), checks, sections, headline)
 
 
 def _checks(job: TemplatesJob, result: TemplatesResult, points: list[LimitPoint]) -> list[Check]:
@@ -65,7 +66,7 @@ def _answer(job: TemplatesJob, result: TemplatesResult, points: list[LimitPoint]
             value = f"{strength.value:.3f} +{strength.up:.3f} -{strength.down:.3f}"
             sentences.append(f"{point.name}: the fit to {source} gives {value} {_UNIT}." + doubt_from(checks))
         if not (strength and job.measures_signal):
-            sentences.append(limit_sentence(point, "the signal", _UNIT))
+            sentences += failure_sentences([point])
     for name, factor in result.background_fit.normalisations.items() if result.background_fit else ():
         sentences.append(f"{name}: the fit to {source} gives {factor.value:.3f} ± {factor.error:.3f}.")
     for region in job.region_names:

@@ -64,7 +64,7 @@ class ScaleAndSmear:
             "scale_down": (self.scale - remaining, self.smear),
             "smear_up": up,
             "smear_down": down,
-        } | extrapolation(self.scale, self.smear)
+        } | extrapolation(self.scale, self.smear, self.scale_error)
 
 
 def fit_scale_and_smear(data: Spectrum, simulation: Spectrum, *, mass_range: tuple[float, float]) -> ScaleAndSmear:

@@ -19,9 +19,13 @@ Shifts = Sequence[Shift]
 """One for each range of |eta|."""
 
 
-def extrapolation(scale: float, smear: float) -> dict[str, Shift]:
-    """Electrons need not show what happens to a decay, so the correction may be none at all, or twice as large."""
-    return {"extrapolation_up": (2 * scale - 1, math.sqrt(2) * smear), "extrapolation_down": (1.0, 0.0)}
+def extrapolation(scale: float, smear: float, error: float) -> dict[str, Shift]:
+    """Electrons need not show what happens to a decay, so the correction may be none at all, or twice as large.
+
+    Both ends lie one `error` of the scale further out, since a heavy decay can even move a little the other way.
+    """
+    reach = scale - 1 + math.copysign(error, scale - 1)
+    return {"extrapolation_up": (scale + reach, math.sqrt(2) * smear), "extrapolation_down": (scale - reach, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,10 @@ class MassShifts:
         for year, by_key in scales.items():
             ranges = range(len(by_key["nominal"].content))
             found = [{key: (by_key[key].content[k], smears[year][key].content[k]) for key in by_key} for k in ranges]
-            years[year] = [one | extrapolation(*one["nominal"]) for one in found]
+            # Older files have no variation for the extrapolation.
+            years[year] = [
+                extrapolation(*one["nominal"], one["scale_up"][0] - one["nominal"][0]) | one for one in found
+            ]
         model = re.search(r"sha256 (\w+)", content.description or "")
         return cls(tuple(by_key["nominal"].edges), years, model[1] if model else None)
 

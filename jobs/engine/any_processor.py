@@ -9,9 +9,10 @@ from typing import Any
 from coffea.processor import ProcessorABC
 
 from ...core.errors import JobError
-from .files import EventFile, Reading, is_remote
+from .files import EventFile, Reading
 from .lazy_events import LazyChunk
 from .shipping import Template
+from .storage import is_remote
 
 
 @dataclass(frozen=True)

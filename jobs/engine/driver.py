@@ -8,6 +8,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,10 +16,12 @@ from typing import Any, TypeVar
 from distributed import Client, Future, as_completed, get_worker
 
 from ...core.arrays import Columns
+from .any_processor import AnyProcessor
 from .files import EventFile, Facts, Lost, Reading, Source
 from .reading import OPEN_FILES, survey
+from .shipping import by_value
 from .tally import Tally
-from .tasks import Segment, Work, extract_segment, merge, prepare_process, tally_segment, to_bytes
+from .tasks import MOST_TOGETHER, Segment, Work, extract_segment, merge, prepare_process, tally_segment, to_bytes
 
 T = TypeVar("T")
 FAN_IN = 20
@@ -65,27 +68,29 @@ class Driver:
     def tallies(self, passes: Sequence[Pass]) -> Iterator[tuple[str, Tally]]:
         """(dataset, tally of some whole files), in any order."""
         threads = self._threads()
-        events = sum(file.facts.entries for each in passes for file in each.files)
-        files = sum(len(each.files) for each in passes)
+        groups = _sharing_files(passes)
+        events = sum(file.facts.entries for group in groups for file in group[0].files)
+        files = sum(len(group[0].files) for group in groups)
 
-        def submit() -> Iterator[tuple[str, Future[Any]]]:
-            for each in passes:
-                length = _segment_length(events, each.work.reading.chunk_size, threads)
-                # Large jobs are merged on the workers. Skims and exports are not, since merging would only pile them
-                # up.
-                bulky = each.work.writer or self._sends(each)
-                fan_in = 1 if bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
-                work = self._ship(each.work, min(files + events // length, 4 * threads * max(fan_in, 1)))
-                group: list[Future[Any]] = []
-                for file in each.files:
-                    for segment in _segments(file, length, self._sends(each)):
-                        group.append(self._submit("process", tally_segment, work, segment, near=file.source))
-                    if len(group) >= fan_in or file is each.files[-1]:
-                        merged = group[0] if len(group) == 1 else self._submit("merge", merge, *group, priority=1)
-                        group = []
-                        yield each.work.dataset, merged
+        def submit() -> Iterator[tuple[list[str], Future[Any]]]:
+            for group in groups:
+                first, waiting = group[0], list["Future[Any]"]()
+                length = _segment_length(events, first.work.reading.chunk_size, threads)
+                # Large jobs are merged on the workers. Merging skims and exports would only pile them up.
+                is_bulky = any(each.work.writer for each in group) or self._sends(first)
+                fan_in = 1 if is_bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
+                copies = min(files + events // length, 4 * threads * max(fan_in, 1))
+                works = [self._ship(each.work, copies * len(group)) for each in group]
+                for file in first.files:
+                    for segment in _segments(file, length, self._sends(first)):
+                        waiting.append(self._submit("process", tally_segment, segment, *works, near=file.source))
+                    if len(waiting) >= fan_in or file is first.files[-1]:
+                        merged = self._submit("merge", merge, *waiting, priority=1) if waiting[1:] else waiting[0]
+                        waiting = []
+                        yield [each.work.dataset for each in group], merged
 
-        return self._as_done(submit(), self._most_in_flight(passes))
+        for datasets, tallies in self._as_done(submit(), self._most_in_flight(passes)):
+            yield from zip(datasets, tallies, strict=True)
 
     def batches(self, each: Pass) -> Iterator[Columns]:
         """Extracted arrays, in the order of files and entries."""
@@ -101,10 +106,9 @@ class Driver:
             ahead.extend(islice(futures, 1))
             yield from ahead.popleft().result()
 
-    def map(self, function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> Iterator[T]:
-        """The results of `function` for each list of arguments, in any order."""
-        submitted = ((None, self._submit("check", function, *arguments)) for arguments in calls)
-        return (result for _, result in self._as_done(submitted))
+    def map(self, function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> Iterator[tuple[int, T]]:
+        """The result of `function` for each list of arguments, with the number of that list, in any order."""
+        return self._as_done((k, self._submit("call", function, *arguments)) for k, arguments in enumerate(calls))
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
         """Run `function` on any one worker."""
@@ -135,7 +139,10 @@ class Driver:
         key = f"demitasse_{name}-{uuid.uuid4().hex}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # A skim, of bounded size.
-            future: Future[Any] = self.client.submit(function, *arguments, key=key, priority=priority, **placement)
+            sealed = [
+                each if isinstance(each, Future) else bytearray(by_value(each)) for each in (function, *arguments)
+            ]
+            future: Future[Any] = self.client.submit(_unsealing(), *sealed, key=key, priority=priority, **placement)
         return future
 
     def _as_done(self, submitted: Iterable[tuple[T, Future[Any]]], most: int = sys.maxsize) -> Iterator[tuple[T, Any]]:
@@ -160,9 +167,32 @@ class Driver:
                 future.release()
 
 
+@cache
+def _unsealing() -> Callable[..., Any]:
+    """The scheduler unpickles every task, and need not have demitasse. So it sees only this function, and bytes."""
+
+    def call(*parts: Any) -> Any:
+        import pickle
+
+        function, *arguments = (pickle.loads(part) if isinstance(part, bytearray) else part for part in parts)
+        return function(*arguments)
+
+    return call
+
+
 def _survey(source: Source, reading: Reading, known: Facts | None) -> tuple[str, Any]:
     prepare_process()
     return get_worker().address, survey(source, reading, known)
+
+
+def _sharing_files(passes: Sequence[Pass]) -> list[list[Pass]]:
+    """The passes in groups that read the same files, as the masses of a mixed sample do."""
+    groups: dict[object, list[Pass]] = {}
+    for each in passes:
+        is_alone = isinstance(each.work.processor, AnyProcessor)
+        key = id(each) if is_alone else tuple((file.source, file.facts.stamp) for file in each.files)
+        groups.setdefault(key, []).append(each)
+    return [group[k : k + MOST_TOGETHER] for group in groups.values() for k in range(0, len(group), MOST_TOGETHER)]
 
 
 def _segment_length(events: int, chunk_size: int, threads: int) -> int:

@@ -1,21 +1,21 @@
 """Input files as the engine sees them."""
 
 import hashlib
+import time
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from ...core.errors import InputError
-from ...core.settings import Settings
+from ...core.settings import Names, Settings, job_folder
 from .skim_records import SkimRecord
+from .storage import is_remote
 
 Fault = Literal["missing", "truncated", "corrupt", "treeless", "unreachable", "changed"]
-
-
-def is_remote(url: str) -> bool:
-    return "://" in url
 
 
 class Reading(Settings):
@@ -29,6 +29,39 @@ class Reading(Settings):
     """For one request to a remote server."""
     skip_bad_files: bool = False
     """Go on without files that cannot be read, and list them in the summary and the report."""
+    redirectors: Names = ()
+    """Put before names that start with `/store/`, such as `root://cms-xrd-global.cern.ch`. They are tried in turn."""
+
+
+class CacheSettings(Settings):
+    """Where the branches that were read are kept, for later jobs."""
+
+    url: str
+    """A folder or a URL, as the workers see it."""
+    max_gb: PositiveFloat = 20
+
+    @model_validator(mode="before")
+    @classmethod
+    def _url_alone(cls, given: Any) -> Any:
+        return {"url": str(given)} if isinstance(given, str | Path) else given
+
+    @field_validator("url")
+    @classmethod
+    def _absolute(cls, url: str, info: ValidationInfo) -> str:
+        return url if is_remote(url) else str(job_folder(info) / Path(url).expanduser())
+
+    @property
+    def max_bytes(self) -> float:
+        return 1e9 * self.max_gb
+
+
+class Access(Reading):
+    """How one run reads."""
+
+    cache: CacheSettings | None = None
+    run: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """Workers remember silent servers for as long as this stays the same."""
+    started: float = Field(default_factory=time.time)
 
 
 @dataclass(frozen=True)

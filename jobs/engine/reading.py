@@ -11,14 +11,17 @@ from pathlib import Path
 from typing import TypeVar
 
 import awkward as ak
-import fsspec
 
 from ...core.errors import DemitasseError
+from .cache import FileCache
 from .facts import facts_of
-from .files import EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError, is_remote
+from .files import Access, EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError
+from .servers import servers_of
+from .storage import connect, is_remote, is_silence
 from .tables import Branches, Table, open_table
 
 T = TypeVar("T")
+_SILENT = "its server does not answer"
 _COLLECT_BRANCHES = 5000
 OPEN_FILES = 4
 """Each worker thread keeps its last few files open."""
@@ -33,9 +36,9 @@ class _Open(threading.local):
 _open = _Open()
 
 
-def stamp(url: str) -> str:
+def stamp(url: str, timeout: float) -> str:
     """A file's size and time of last change, without reading it."""
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = connect(url, timeout)
     filesystem.invalidate_cache(path)
     info = filesystem.info(path)
     return " ".join(str(info[key]) for key in ("size", "mtime", "ETag", "Last-Modified") if key in info)
@@ -45,7 +48,7 @@ def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts
     """A file's facts and branch names; None if it is as `known` says."""
 
     def look(url: str) -> tuple[Facts, list[str]] | None:
-        current = stamp(url)
+        current = stamp(url, reading.timeout_seconds)
         if known and known.stamp == current:
             return None
         table = _table(source, url, current, reading)
@@ -58,7 +61,49 @@ def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts
 
 
 def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Iterator[Branches]:
-    """Chunks of entries `start` to `stop`. After a read error it carries on from the chunk that failed."""
+    """Chunks of entries `start` to `stop`, from the cache as far as it has them."""
+    cache = _cache_of(file, reading) if start < stop else None
+    if cache is None:
+        yield from _read(file, names, start, stop, reading)
+        return
+    while start < stop:
+        ends = {name: cache.end_of_piece(name, start) for name in names}
+        last = min(stop, start + reading.chunk_size, *filter(None, ends.values()))
+        if missing := [name for name, end in ends.items() if end is None]:
+            missing = with_table(file, reading, lambda table: [name for name in missing if name in table.paths])  # noqa: B023
+        chunk = next(_read(file, missing, start, last, reading)) if missing else {}
+        cache.put(chunk, start)
+        last = start + chunk_length(chunk) if chunk else last
+        chunk |= _through(cache, file, [name for name, end in ends.items() if end], start, last, reading)
+        yield {name: chunk[name] for name in names if name in chunk}
+        start = last
+
+
+def read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Branches:
+    """Entries `start` to `stop` in one piece."""
+    cache = _cache_of(file, reading) if start < stop else None
+    return (
+        _through(cache, file, names, start, stop, reading) if cache else _read_whole(file, names, start, stop, reading)
+    )
+
+
+def _cache_of(file: EventFile, reading: Reading) -> FileCache | None:
+    """A job's own skims have no UUID, and are as fast to read as the cache."""
+    return FileCache(file, reading) if isinstance(reading, Access) and reading.cache and file.facts.uuid else None
+
+
+def _through(
+    cache: FileCache, file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading
+) -> Branches:
+    chunk = {name: array for name in names if (array := cache.get(name, start, stop)) is not None}
+    missing = [name for name in names if name not in chunk]
+    fresh = _read_whole(file, missing, start, stop, reading) if missing else {}
+    cache.put(fresh, start)
+    return chunk | fresh
+
+
+def _read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Iterator[Branches]:
+    """After a read error it carries on from the chunk that failed."""
     streams: dict[str, Iterator[Branches]] = {}
 
     def next_chunk(url: str, position: int) -> Branches:
@@ -82,9 +127,7 @@ def read(file: EventFile, names: Sequence[str], start: int, stop: int, reading: 
             return
 
 
-def read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Branches:
-    """Entries `start` to `stop` in one piece."""
-
+def _read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Branches:
     def joined(table: Table) -> Branches:
         first, *others = table.chunks(names, start, stop, max(stop - start, 1))
         whole = {name: ak.concatenate([first[name], *(each[name] for each in others)]) for name in first if others}
@@ -139,25 +182,34 @@ def _table(source: Source, url: str, current: str, reading: Reading) -> Table:
 
 
 def _with_retries(source: Source, reading: Reading, action: Callable[[str], T], first: str | None = None) -> T:
-    urls = sorted(source.replicas, key=lambda url: url != first)
-    faults: dict[str, Lost] = {}
+    servers = servers_of(reading.run if isinstance(reading, Access) else "")
+    urls = sorted(source.replicas, key=lambda url: (servers.was_silent(url), url != first))
+    faults = {url: Lost(file=url, fault="unreachable", detail=_SILENT) for url in urls if servers.is_dead(url)}
+    urls = [url for url in urls if url not in faults]
     for attempt in range(reading.retries + 1):
-        if attempt:
+        if attempt and urls:
             time.sleep(reading.backoff_seconds * 2 ** (attempt - 1))
         for url in urls:
             try:
-                return action(url)
+                result = action(url)
+                servers.answered(url)
+                return result
             except UnreadableError as error:
                 faults[url] = error.lost
             except (DemitasseError, MemoryError, ImportError):
                 raise  # Not the file's fault, so never a reason to skip it.
             except Exception as error:  # Damaged bytes surface as almost any type.
                 faults[url] = _diagnose(url, error)
+            if faults[url].detail == _SILENT:
+                servers.kept_silent(url)
+            else:
+                servers.answered(url)
             for key in [key for key in _open.tables if key[1] == url]:
                 del _open.tables[key]
         urls = [url for url in urls if _may_pass(faults[url])]
-        if not urls:
-            break
+    for url in urls:
+        if faults[url].detail == _SILENT:
+            servers.lost_a_file(url)
     lost, *others = (faults[url] for url in source.replicas)
     raise UnreadableError(lost.model_copy(update={"detail": "; its replica ".join([lost.detail, *map(str, others)])}))
 
@@ -169,7 +221,9 @@ def _may_pass(lost: Lost) -> bool:
 def _diagnose(url: str, error: Exception) -> Lost:
     fault: Fault = "corrupt"
     detail = " ".join(str(error).split())[:300] or type(error).__name__
-    if isinstance(error, FileNotFoundError) or "[3011]" in detail:  # XRootD's code for "not found".
+    if is_remote(url) and is_silence(error):
+        fault, detail = "unreachable", _SILENT
+    elif isinstance(error, FileNotFoundError) or "[3011]" in detail:  # XRootD's code for "not found".
         fault, detail = "missing", "the server does not give it" if is_remote(url) else "there is no such file"
     elif isinstance(error, OSError) and (error.errno or is_remote(url)):
         fault = "unreachable"

@@ -19,9 +19,10 @@ from coffea.nanoevents.mapping.uproot import CannotBeNanoEvents, UprootSourceMap
 from ...core.arrays import Columns
 from ...core.errors import InputError
 from . import checksum
-from .files import Fault, Lost, Source, UnreadableError, is_remote
+from .files import Fault, Lost, Source, UnreadableError
 from .lazy_tree import LAZY_CLASSES, Listed, branch_names, branch_of, listed_branches
 from .skim_records import NOTE, RECORDS
+from .storage import access, is_remote
 
 Branches = dict[str, ak.Array]
 _SAMPLES, _SAMPLE_BYTES = 12, 2048
@@ -298,12 +299,12 @@ def open_table(source: Source, url: str, timeout: float) -> Table:
 
     with ExitStack() as resources:
         table: Table
+        known, options = access(url, timeout)
         if url.partition("?")[0].lower().endswith((".parquet", ".parq", ".pq")):
-            table = _Parquet(resources.enter_context(fsspec.open(url, expand=False)))
+            table = _Parquet(resources.enter_context(fsspec.open(known, expand=False, **options)))
         else:
             # A mapping keeps uproot from reading a colon in the name as the start of an object's path.
-            target = {url: None} if source.content is None else io.BytesIO(source.content)
-            options = {"timeout": timeout} if url.startswith("root") else {}
+            target = {known: None} if source.content is None else io.BytesIO(source.content)
             directory = resources.enter_context(
                 uproot.open(target, object_cache=None, custom_classes=LAZY_CLASSES, **options)
             )

@@ -5,18 +5,21 @@ import gc
 import pickle
 import platform
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 import awkward as ak
 import numpy as np
+import uproot
 from coffea.processor import ProcessorABC
 
 from ...core.arrays import Columns
 from ...core.compiled import kernel
 from ...core.errors import ClusterError, DemitasseError
+from ...core.memory import new_chunk
 from ...processors import outputs as _preloaded  # noqa: F401  Every task needs it, so it loads when the worker starts.
 from ...processors.changed_events import EVERY_BRANCH
 from ..keys import worker_code
@@ -31,6 +34,9 @@ from .tables import Branches
 from .tally import Tally, Totals
 from .weight_sums import Measured, SumRule
 from .writers import PART_BYTES, ExportWriter, Gathered, SkimWriter
+
+MOST_TOGETHER = 16
+"""The most works that share one reading of a file."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +80,13 @@ def _first_kernel() -> None:
 
 @cache
 def prepare_process() -> None:
-    """Finish a worker's imports, and undo two things that cost it more than its physics does."""
+    """Finish a worker's imports, and undo three things that cost it more than its physics does."""
     _first_kernel()
+    if find_spec("imagecodecs"):  # A site's image may lack it.
+        from imagecodecs import lzma_decode
+
+        # Most of a NanoAOD job is LZMA, and this package has a liblzma that is a third faster than uproot's.
+        uproot.compression._decompress_LZMA.decompress = lambda data, size: lzma_decode(data, out=size)
     if platform.libc_ver()[0] == "glibc":
         # Dask has glibc return memory after every array, and the page faults slow a job several times over.
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
@@ -86,34 +97,49 @@ def prepare_process() -> None:
     gc.set_threshold(50_000)
 
 
-def tally_segment(pickled: bytes, segment: Segment) -> Tally:
-    work, file = _unpickled(pickled), segment.file
-    total = Tally(Totals(files={file.identity}))
-    start = position = segment.start
-    outputs: list[dict[str, Any]] = []
+class _Account:
+    """What one work has made of a segment so far."""
 
-    def conclude() -> None:
-        """Account for the entries since `start`, and write their survivors."""
-        sums = work.sum_rule.sums(file.facts, start, position, _measured(outputs)) if work.sum_rule else None
-        total.add(Tally(Totals(sums=sums)))
+    def __init__(self, work: Work, segment: Segment) -> None:
+        self._work, self._file, self._stop = work, segment.file, segment.stop
+        self._start = self._position = segment.start
+        self._outputs: list[dict[str, Any]] = []
+        self._held_bytes = 0
+        self.total = Tally(Totals(files={segment.file.identity}))
+
+    def add(self, output: dict[str, Any]) -> None:
+        self.total.add(Tally.of_chunk(output, self._file))
+        self._outputs.append(output | {"histograms": None, "output": None})
+        self._position += output["events"]
+        self._held_bytes += sum(array.nbytes for arrays in output.get("arrays", ()) for array in arrays.values())
+        if self._position < self._stop and self._held_bytes >= PART_BYTES:
+            self.conclude()
+
+    def conclude(self) -> None:
+        """Account for the entries since the last time, and write their survivors."""
+        work, entries = self._work, (self._start, self._position)
+        sums = work.sum_rule.sums(self._file.facts, *entries, _measured(self._outputs)) if work.sum_rule else None
+        self.total.add(Tally(Totals(sums=sums)))
         if work.writer:
-            survivors = [arrays for output in outputs for arrays in output["arrays"]]
-            total.add(work.writer.write(Gathered(file, start, position, survivors, sums)))
+            survivors = [arrays for output in self._outputs for arrays in output["arrays"]]
+            self.total.add(work.writer.write(Gathered(self._file, *entries, survivors, sums)))
+        self._start, self._held_bytes, self._outputs = self._position, 0, []
 
+
+def tally_segment(segment: Segment, *pickled: bytes) -> list[Tally]:
+    """A tally for each work. There are several where datasets share their files, which are then read once."""
+    works, file = [_unpickled(each) for each in pickled], segment.file
+    accounts = [_Account(work, segment) for work in works]
     try:
-        held = 0
-        for output in _outputs(work, segment):
-            total.add(Tally.of_chunk(output, file))
-            outputs.append(output | {"histograms": None, "output": None})
-            position += output["events"]
-            held += sum(array.nbytes for arrays in output.get("arrays", ()) for array in arrays.values())
-            if position < segment.stop and held >= PART_BYTES:
-                conclude()
-                start, held, outputs = position, 0, []
-        conclude()
+        for number, output in _outputs(works, segment):
+            accounts[number].add(output)
+        for account in accounts:
+            account.conclude()
     except UnreadableError as error:
-        return Tally(lost={file.identity: error.lost.model_copy(update={"events": file.facts.entries})})
-    return total
+        return [
+            Tally(lost={file.identity: error.lost.model_copy(update={"events": file.facts.entries})}) for _ in works
+        ]
+    return [account.total for account in accounts]
 
 
 def _measured(outputs: list[dict[str, Any]]) -> Measured:
@@ -125,8 +151,12 @@ def _measured(outputs: list[dict[str, Any]]) -> Measured:
     return Measured(added("generated", "sum_of_weights"), added("too_heavy", "too_heavy_weights"), measured)
 
 
-def merge(*tallies: Tally) -> Tally:
-    """Add up all segments of some files. A file that lost a segment is left out whole."""
+def merge(*segments: list[Tally]) -> list[Tally]:
+    """Add up all segments of some files, for each work. A file that lost a segment is left out whole."""
+    return [_merged(tallies) for tallies in zip(*segments, strict=True)]
+
+
+def _merged(tallies: Sequence[Tally]) -> Tally:
     total = Tally(lost={identity: lost for tally in tallies for identity, lost in tally.lost.items()})
     for tally in tallies:
         if not tally.totals.files & total.lost.keys():
@@ -135,13 +165,13 @@ def merge(*tallies: Tally) -> Tally:
 
 
 def extract_segment(pickled: bytes, segment: Segment) -> list[Columns]:
-    return [arrays for output in _outputs(_unpickled(pickled), segment) for arrays in output["arrays"]]
+    return [arrays for _, output in _outputs([_unpickled(pickled)], segment) for arrays in output["arrays"]]
 
 
 def try_segment(given: Work | bytes, segment: Segment) -> tuple[str, Totals]:
     """Process some events as a trial, and return their dataset and totals."""
     work, total = _unpickled(given) if isinstance(given, bytes) else given, Tally()
-    for output in _outputs(work, segment):
+    for _, output in _outputs([work], segment):
         total.add(Tally.of_chunk(output, segment.file))
     return work.dataset, total.totals
 
@@ -152,7 +182,7 @@ def to_bytes(work: Work) -> bytes:
     return f"{worker_code()} {uuid.uuid4().hex} ".encode() + by_value(work)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=MOST_TOGETHER)
 def _unpickled(pickled: bytes) -> Work:
     code, _, content = pickled.split(b" ", 2)
     if code.decode() != worker_code():
@@ -162,31 +192,40 @@ def _unpickled(pickled: bytes) -> Work:
     return work
 
 
-def _outputs(work: Work, segment: Segment) -> Iterator[dict[str, Any]]:
-    file, position = segment.file, segment.start
-    if isinstance(work.processor, AnyProcessor):
-        yield from work.processor.outputs(file, segment.start, segment.stop, work.reading)
+def _outputs(works: Sequence[Work], segment: Segment) -> Iterator[tuple[int, dict[str, Any]]]:
+    """For each chunk and work: the number of the work, and what it gives."""
+    file, position, reading = segment.file, segment.start, works[0].reading
+    if isinstance(users := works[0].processor, AnyProcessor):
+        yield from ((0, output) for output in users.outputs(file, segment.start, segment.stop, reading))
         return
-    for chunk in read(file, work.branches, segment.start, segment.stop, work.reading):
-        chunk |= {flag: ak.Array(np.zeros(chunk_length(chunk), bool)) for flag in work.flags if flag not in chunk}
-        if not file.facts.entries and (work.found_branches is not None or not chunk.keys() >= set(work.branches)):
-            return  # CMSSW gives a file without events no branches for objects.
-        where = f"dataset {work.dataset}, file {file.source.name}, from entry {position}"
-        try:
-            output = _process(work, file, position, chunk)
-        except (UnreadableError, MoreBranchesError):
-            raise
-        except DemitasseError as error:
-            raise type(error)(f"{error} (In {where}.)") from error
-        except Exception as error:
-            listed = " Only the branches that the analysis declares are read." if work.found_branches is None else ""
-            error.add_note(f"In {where}.{listed}")
-            raise
-        position += output["events"]
-        # NanoEvents refer to themselves. The collector counts objects, not bytes, and would let chunks pile up.
-        del chunk
-        gc.collect(1)
-        yield output
+    names = list(dict.fromkeys(name for work in works for name in work.branches))
+    for chunk in read(file, names, segment.start, segment.stop, reading):
+        length = chunk_length(chunk)
+        for number, work in enumerate(works):
+            own = {name: chunk[name] for name in work.branches if name in chunk}
+            own |= {flag: ak.Array(np.zeros(length, bool)) for flag in work.flags if flag not in own}
+            # CMSSW gives a file without events no branches for objects.
+            if file.facts.entries or (work.found_branches is None and own.keys() >= set(work.branches)):
+                yield number, _explained(work, file, position, own)
+            # NanoEvents refer to themselves. The collector counts objects, not bytes, and would let chunks pile up.
+            new_chunk()
+            gc.collect(1)
+        position += length
+        del chunk, own
+
+
+def _explained(work: Work, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
+    where = f"dataset {work.dataset}, file {file.source.name}, from entry {start}"
+    try:
+        return _process(work, file, start, chunk)
+    except (UnreadableError, MoreBranchesError):
+        raise
+    except DemitasseError as error:
+        raise type(error)(f"{error} (In {where}.)") from error
+    except Exception as error:
+        listed = " Only the branches that the analysis declares are read." if work.found_branches is None else ""
+        error.add_note(f"In {where}.{listed}")
+        raise
 
 
 def _process(work: Work, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:

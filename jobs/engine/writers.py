@@ -2,13 +2,13 @@
 
 import io
 import json
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 import awkward as ak
-import fsspec
 import numpy as np
 
 from ...core.errors import OutputError
@@ -18,6 +18,7 @@ from ...core.nanoaod import RootBuffer, write_nanoaod
 from . import checksum
 from .files import EventFile
 from .skim_records import MARKER, NOTE, RECORDS, History, Origin, SkimRecord, Sums
+from .storage import connect
 from .tally import FilePart, Tally, Totals
 from .weight_sums import fractions, records_of
 
@@ -52,6 +53,7 @@ class SkimWriter:
     marker: int
     url: str | None
     """The folder to write to; None to send the bytes back."""
+    timeout: float = field(default=60, compare=False)
 
     def write(self, gathered: Gathered) -> Tally:
         """One skim file, also where nothing survived: it carries the sum of weights of what was read."""
@@ -71,7 +73,7 @@ class SkimWriter:
         content = checksum.appended(buffer.getvalue())
         if self.url is None:
             return Tally(Totals(parts=[part]), written={part.name: content})
-        put(f"{self.url}/{part.name}", content)
+        put(f"{self.url}/{part.name}", content, self.timeout)
         return Tally(Totals(parts=[part]))
 
     def _origins(self, gathered: Gathered) -> tuple[Origin, ...]:
@@ -111,18 +113,19 @@ def _runs_row(sums: Sums | None) -> dict[str, float] | None:
     return {"genEventCount": sums.runs.count, "genEventSumw": sums.runs.weights} if sums.runs else None
 
 
-def put(url: str, content: bytes) -> None:
+def put(url: str, content: bytes, timeout: float, key: str = "skim.url") -> None:
     try:
-        filesystem, path = fsspec.url_to_fs(url)
+        filesystem, path = connect(url, timeout)
         filesystem.makedirs(str(PurePosixPath(path).parent), exist_ok=True)
         with filesystem.open(path, "wb") as file:
             file.write(content)
     except (OSError, ValueError, NotImplementedError) as error:
-        raise OutputError(f"skim.url: a worker cannot write {url}: {error}") from error
+        raise OutputError(f"{key}: a worker cannot write {url}: {error}") from error
 
 
-def probe(url: str) -> None:
+def probe(url: str, timeout: float, key: str) -> None:
     """Fail now, not after the first hour's work, if workers cannot write under `url`."""
-    put(f"{url}/.writable", b"demitasse")
-    filesystem, path = fsspec.url_to_fs(f"{url}/.writable")
+    trial = f"{url.rstrip('/')}/.writable-{uuid.uuid4().hex}"
+    put(trial, b"demitasse", timeout, key)
+    filesystem, path = connect(trial, timeout)
     filesystem.rm_file(path)

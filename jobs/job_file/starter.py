@@ -16,8 +16,9 @@ from ...core.arrays import Array
 from ...core.errors import InputError
 from ...processors.guards import require_gev
 from ..analysis import Sample, Starter
-from ..engine.files import EventFile, Lost, Reading, Source, is_remote
+from ..engine.files import EventFile, Lost, Reading, Source
 from ..engine.reading import read, survey
+from ..engine.storage import is_remote
 from ..engine.weight_sums import SumRule, runs_count
 from ..planning.inputs import expand
 from ..stages.trial import TRIAL_EVENTS
@@ -75,7 +76,7 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
 
 
 def _first_with_events(entry: str) -> tuple[EventFile, frozenset[str]]:
-    for source in expand(entry, [entry], Source(()), Path.cwd()):
+    for source in expand(entry, [entry], Source(()), Path.cwd(), Reading()):
         found = survey(source, _READING, None)
         if isinstance(found, Lost) and found.fault == "treeless" and (tree := _event_tree(source.name)):
             source = replace(source, tree=tree)

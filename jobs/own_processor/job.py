@@ -21,9 +21,9 @@ from ...core.names import did_you_mean, safe_name
 from ...core.settings import InputFile, Names, Settings
 from ..cluster_settings import ClusterSettings
 from ..clusters import Cluster
-from ..engine.files import Reading, Source
+from ..engine.files import CacheSettings, Reading, Source
 from ..engine.reading import close_files
-from ..engine.tasks import Segment, try_segment
+from ..engine.tasks import Segment, to_bytes, try_segment
 from ..folder import OutputFolder
 from ..histogram_file import folder_of, to_root
 from ..job_file.user_code import import_object
@@ -57,6 +57,7 @@ class ProcessorJob(Settings):
     fileset: InputFile | None = None
     """A JSON file with a coffea fileset, in place of `datasets`."""
     reading: Reading = Reading()
+    cache: CacheSettings | None = None
     cluster: ClusterSettings = ClusterSettings()
 
     @model_validator(mode="after")
@@ -106,15 +107,18 @@ def run_job(job: ProcessorJob, code_folder: Path, folder: OutputFolder, cluster:
     return Result.load(folder.root)
 
 
-def check_job(job: ProcessorJob, code_folder: Path, limit: int | None) -> None:
-    """Open the files, and run the processor on the first events of each dataset."""
+def check_job(job: ProcessorJob, code_folder: Path, limit: int | None, cluster: Cluster | None) -> None:
+    """Open the files, and run the processor on the first events of each dataset, here or on the `cluster`."""
     run = _prepared(job, code_folder, limit)
-    run = replace(run, reading=job.reading.model_copy(update={"chunk_size": TRIAL_EVENTS}))
+    run = replace(run, reading=job.reading.model_copy(update={"chunk_size": TRIAL_EVENTS, "cache": None}))
     try:
-        files = run.files(Catalogue.load(None), None)[0]
+        files = run.files(Catalogue.load(None), cluster)[0]
         for name, work in run.works()[1].items():
             for file in files[name][:1]:
-                try_segment(work, Segment(file, 0, 1))
+                if cluster:
+                    cluster.driver.call(try_segment, to_bytes(work), Segment(file, 0, 1))
+                else:
+                    try_segment(work, Segment(file, 0, 1))
     finally:
         close_files()
 
@@ -122,7 +126,7 @@ def check_job(job: ProcessorJob, code_folder: Path, limit: int | None) -> None:
 def _prepared(job: ProcessorJob, folder: Path, limit: int | None) -> ProcessorRun:
     datasets = listings(job.fileset, None, job.fileset.parent) if job.fileset else {}
     for name, dataset in job.datasets.items():
-        sources = expand(name, dataset.files, Source((), dataset.tree), folder)
+        sources = expand(name, dataset.files, Source((), dataset.tree), folder, job.reading)
         datasets[name] = Listing([(each.name, each) for each in sources], checked_metadata(name, dataset.metadata))
     datasets = {name: replace(listing, files=listing.files[:limit]) for name, listing in datasets.items()}
     return ProcessorRun(datasets, _processor(job, folder), _schema(job.schema_name, folder), job.reading, folder)

@@ -20,8 +20,8 @@ from ...core.settings import Affects
 from ..cluster_settings import ClusterSettings
 from ..clusters import Cluster
 from ..engine.any_processor import AnyProcessor
-from ..engine.driver import Pass
-from ..engine.files import EventFile, Lost, Reading
+from ..engine.driver import Driver, Pass
+from ..engine.files import Access, EventFile, Lost, Reading
 from ..engine.shipping import Template
 from ..engine.tasks import Work
 from ..failures import explained, with_changes
@@ -46,15 +46,17 @@ def run_processor(
     chunk_size: int | None = None,
     workers: int | None = None,
     skip_bad_files: bool = False,
+    cache: str | Path | None = None,
 ) -> Any:
     """Run a coffea processor over a fileset, and return what coffea's `Runner` would.
 
     `processor` is a `ProcessorABC` or a function of the events. Without a `client`, it runs on `workers` local
     processes. Given a folder `out`, a later call resumes from the finished files, unless the code has changed.
     `treename` is the tree of all files whose dataset names none. Left out, it is each file's own, or `Events`.
+    `cache` is a folder or URL that keeps the branches that were read.
     """
     with explained(), ExitStack() as stack:
-        reading = with_changes(Reading(), chunk_size=chunk_size, skip_bad_files=skip_bad_files)
+        reading = with_changes(Access(), chunk_size=chunk_size, skip_bad_files=skip_bad_files, cache=cache)
         cluster = stack.enter_context(Cluster(with_changes(ClusterSettings(), workers=workers), Path.cwd(), client))
         folder = stack.enter_context(locked_folder(out or stack.enter_context(TemporaryDirectory())))
         run = ProcessorRun(listings(fileset, treename, Path.cwd()), processor, schema, reading, Path.cwd())
@@ -88,7 +90,12 @@ class ProcessorRun:
             checkpoint = folder.state / "process" / f"{safe_name(str(name))}.zip"
             passes[name] = Resumable(Pass(work, files[name]), checkpoint, key)
         tallies = {name: each.load() for name, each in passes.items()}
-        with closing(Passes("Processing", passes, tallies, folder).advance(lambda: cluster.driver)) as results:
+
+        def driver() -> Driver:
+            cluster.use_cache(self.reading)
+            return cluster.driver
+
+        with closing(Passes("Processing", passes, tallies, folder).advance(driver)) as results:
             for name, added, _ in results:
                 lost[name] += self._skipped(name, list(added.lost.values()), lost[name])
 
@@ -130,7 +137,7 @@ class ProcessorRun:
     ) -> tuple[dict[str, list[EventFile]], dict[str, list[Lost]]]:
         """Each dataset's files that can be opened, and those that are skipped."""
         sources = [source for listing in self.datasets.values() for _, source in listing.files]
-        found = catalogue.survey(sources, self.reading, (lambda: cluster.driver) if cluster else None)
+        found = catalogue.survey(sources, self.reading, cluster)
         files: dict[str, list[EventFile]] = {name: [] for name in self.datasets}
         lost: dict[str, list[Lost]] = {}
         for name, listing in self.datasets.items():

@@ -1,15 +1,17 @@
 """Opens every input file once, and remembers what it found until the file changes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from ..engine.driver import Driver
-from ..engine.files import Facts, Lost, Reading, Source, is_remote
+from ..clusters import Cluster
+from ..engine import credentials
+from ..engine.files import Facts, Lost, Reading, Source
 from ..engine.reading import close_files, stamp, survey
+from ..engine.storage import is_remote, needs_credentials
 from ..keys import digest, room_digest
-from ..progress import progress
+from ..progress import progress, say
 
 
 class Catalogue(BaseModel):
@@ -28,9 +30,9 @@ class Catalogue(BaseModel):
         return stored if stored.code == empty.code else empty
 
     def survey(
-        self, sources: Sequence[Source], reading: Reading, driver: Callable[[], Driver] | None
+        self, sources: Sequence[Source], reading: Reading, cluster: Cluster | None
     ) -> Mapping[Source, Facts | Lost]:
-        """On workers where `driver` is given, which is called only if a file must be opened."""
+        """On workers where there is a `cluster`, which starts only if a file must be opened."""
         known = {source: self.facts.get(_name(source)) for source in sources}
         found: dict[Source, Facts | Lost] = {
             source: facts for source, facts in known.items() if facts and _is_unchanged(source, facts)
@@ -38,8 +40,11 @@ class Catalogue(BaseModel):
         unknown = [(source, facts) for source, facts in known.items() if source not in found]
         if not unknown:
             return found
-        if driver:
-            answers = driver().survey(unknown, reading)
+        urls = [url for source, _ in unknown for url in source.replicas]
+        if any(map(needs_credentials, urls)) and (notice := credentials.notice()):
+            say(notice)
+        if cluster:
+            answers = cluster.driver_for(urls).survey(unknown, reading)
         else:
             answers = ((source, survey(source, reading, facts)) for source, facts in unknown)
         with progress("Opening", "files") as update:
@@ -60,4 +65,4 @@ def _name(source: Source) -> str:
 
 
 def _is_unchanged(source: Source, facts: Facts) -> bool:
-    return not is_remote(source.name) and Path(source.name).is_file() and stamp(source.name) == facts.stamp
+    return not is_remote(source.name) and Path(source.name).is_file() and stamp(source.name, 0) == facts.stamp

@@ -1,15 +1,16 @@
 """The distinct, readable files of each dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 from ...core.errors import InputError, JobError
+from ..clusters import Cluster
 from ..datasets import Dataset
-from ..engine.driver import Driver
-from ..engine.files import EventFile, Facts, Lost, Reading, Source, is_remote
+from ..engine.files import EventFile, Facts, Lost, Reading, Source
+from ..engine.storage import is_remote
 from ..engine.weight_sums import records_of, was_cut
 from ..engine.writers import origins_of
 from ..job import Job
@@ -48,24 +49,24 @@ def find_files(
     job: Job,
     folder: Path,
     catalogue: Catalogue,
-    driver: Callable[[], Driver] | None,
+    cluster: Cluster | None,
     limit: int | None,
     *,
     spot_check: bool = False,
 ) -> dict[str, DatasetFiles]:
     """`limit` takes each dataset's first files. A spot check spreads it over them, and adds absent local files."""
     listed = {
-        name: expand(name, dataset.files, Source((), dataset.tree, tuple(dataset.aliases.items())), folder)
+        name: expand(name, dataset.files, Source((), dataset.tree, tuple(dataset.aliases.items())), folder, job.reading)
         for name, dataset in job.datasets.items()
     }
     distinct = {name: list(dict.fromkeys(sources)) for name, sources in listed.items()}
     used = {name: _spots(each, limit) if spot_check and limit else each[:limit] for name, each in distinct.items()}
-    answers = dict(catalogue.survey([source for each in used.values() for source in each], job.reading, driver))
+    answers = dict(catalogue.survey([source for each in used.values() for source in each], job.reading, cluster))
     found = {}
     for name, sources in distinct.items():
         dataset = job.datasets[name]
         if any(_has_subsets(answers[source]) for source in used[name]):
-            answers |= catalogue.survey(sources, job.reading, driver)
+            answers |= catalogue.survey(sources, job.reading, cluster)
             sources = _of_subset(name, dataset, sources, answers)
             used[name] = sources if spot_check else sources[:limit]
         files: dict[tuple[str, str], EventFile] = {}

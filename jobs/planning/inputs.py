@@ -1,11 +1,10 @@
 """Expands a dataset's `files` into single files, each with its replicas."""
 
-import glob
 import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,11 @@ import fsspec
 
 from ...core.errors import JobError
 from ...core.names import did_you_mean
-from ..engine.files import Source, is_remote
+from ..engine.files import Reading, Source
+from ..engine.storage import access, is_remote, server_of
+from .listing import matches
 
-_EVENT_FILES = (".root", ".parquet", ".parq", ".pq")
+_LOGICAL = "/store/"
 _WITH_TREE = re.compile(r"(.*\.root):([\w/]+)")
 _READ_KEYS = {"files", "treename", "object_path", "path", "steps", "num_entries"}
 _WOULD_MATTER = re.compile(
@@ -25,35 +26,73 @@ _WOULD_MATTER = re.compile(
 _LISTS = (".txt", ".list", ".lst")
 
 
-def expand(name: str, entries: Sequence[str], template: Source, folder: Path) -> list[Source]:
-    """In the order given, with globs sorted. A file that is listed twice appears twice."""
+@dataclass(frozen=True)
+class _Template:
+    """What the files of an entry have in common."""
+
+    source: Source
+    reading: Reading
+
+    def changed(self, **changes: Any) -> "_Template":
+        return replace(self, source=replace(self.source, **changes))
+
+
+def expand(name: str, entries: Sequence[str], like: Source, folder: Path, reading: Reading) -> list[Source]:
+    """List the files of a dataset's entries, in order and with globs sorted. A file that is named twice comes twice."""
     try:
-        return [source for entry in entries for source in _entry(entry, folder, name, template)]
+        return [source for entry in entries for source in _entry(entry, folder, name, _Template(like, reading))]
     except JobError as error:
         raise JobError(f"datasets.{name}.files: {error}") from error
 
 
-def _entry(entry: str, folder: Path, dataset: str, template: Source) -> Iterator[Source]:
+def _entry(entry: str, folder: Path, dataset: str, template: _Template) -> Iterator[Source]:
     fileset, _, member = entry.rpartition("#") if ".json#" in entry.lower() else (entry, "", "")
     if fileset.lower().endswith((".json", ".json.gz")):
         yield from _fileset(absolute(fileset, folder), member, dataset, template)
     elif entry.lower().endswith(_LISTS):
-        for path in _matches(absolute(entry, folder)):
+        for path in matches(absolute(entry, folder), template.reading.timeout_seconds):
             yield from _list(path, folder, template)
     else:
         yield from _files(entry, folder, template)
 
 
-def _files(entry: str, folder: Path, template: Source) -> Iterator[Source]:
+def _files(entry: str, folder: Path, template: _Template) -> Iterator[Source]:
     """`a | b` gives one file's replicas."""
-    replicas = tuple(absolute(replica.strip(), folder) for replica in entry.split("|"))
+    replicas, source = tuple(absolute(replica.strip(), folder) for replica in entry.split("|")), template.source
     if (named := _WITH_TREE.fullmatch(replicas[0])) and not os.path.exists(replicas[0]):  # noqa: PTH110
-        if template.tree not in ("Events", named[2]):
-            raise JobError(f"{entry} names another tree than the dataset's `tree`, {template.tree}. Remove one.")
-        template = replace(template, tree=named[2])
+        if source.tree not in ("Events", named[2]):
+            raise JobError(f"{entry} names another tree than the dataset's `tree`, {source.tree}. Remove one.")
+        source = replace(source, tree=named[2])
         replicas = tuple(replica.removesuffix(f":{named[2]}") for replica in replicas)
-    for each in [replicas] if len(replicas) > 1 else [(url,) for url in _matches(replicas[0])]:
-        yield replace(template, replicas=each)
+    if len(replicas) > 1:
+        found = [replicas]
+    elif replicas[0].startswith(_LOGICAL) and (template.reading.redirectors or not Path(_LOGICAL).is_dir()):
+        found = _through_redirectors(replicas[0] + "/" * entry.endswith("/"), template.reading)
+    else:
+        found = [(url,) for url in matches(replicas[0], template.reading.timeout_seconds)]
+    return (replace(source, replicas=each) for each in found)
+
+
+def _through_redirectors(name: str, reading: Reading) -> list[tuple[str, ...]]:
+    """The replicas of a name as DAS prints it. A pattern is listed on the first redirector that can."""
+    if not reading.redirectors:
+        raise JobError(
+            f"{name} is a logical name. Say where to find it, as in "
+            "`reading: {redirectors: [root://cms-xrd-global.cern.ch]}`."
+        )
+    prefixes = []
+    for redirector in (each.rstrip("/") for each in reading.redirectors):
+        # XRootD wants a second slash between the server and an absolute path.
+        is_bare_xrootd = redirector.lstrip("x").startswith("root") and redirector == server_of(redirector)
+        prefixes.append(redirector + "/" * is_bare_xrootd)
+    failures = []
+    for prefix in prefixes:
+        try:
+            names = [url.removeprefix(prefix) for url in matches(prefix + name, reading.timeout_seconds)]
+            return [tuple(each + found for each in prefixes) for found in names]
+        except JobError as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def absolute(entry: str, folder: Path) -> str:
@@ -61,47 +100,10 @@ def absolute(entry: str, folder: Path) -> str:
     return entry if is_remote(entry) else os.path.normpath(folder / Path(entry).expanduser())
 
 
-def _matches(pattern: str) -> list[str]:
-    if is_remote(pattern):
-        if "*" not in pattern.partition("?")[0] and not pattern.endswith("/"):
-            return [pattern]
-        found = _remote_matches(pattern + "*.root" if pattern.endswith("/") else pattern)
-    elif Path(pattern).is_dir():
-        found = [
-            str(Path(parent, name))
-            for parent, _, names in os.walk(pattern, followlinks=True)
-            for name in names
-            if name.lower().endswith(_EVENT_FILES) and not _is_passed_over(Path(parent, name).relative_to(pattern))
-        ]
-    elif Path(pattern).exists() or not glob.has_magic(pattern):
-        return [pattern]
-    else:
-        # The folders that exist are taken as they are, brackets and all.
-        root = next(parent for parent in Path(pattern).parents if parent.is_dir())
-        found = [str(root / name) for name in glob.glob(os.path.relpath(pattern, root), root_dir=root, recursive=True)]  # noqa: PTH207
-        if "failed" not in Path(pattern).parts:
-            found = [name for name in found if "failed" not in Path(name).parts]
-    if not found:
-        raise JobError(f"{pattern} matches no file. Relative paths start from the job file's folder.")
-    return sorted(found)
-
-
-def _is_passed_over(path: Path) -> bool:
-    """CRAB keeps the partial output of failed jobs in `failed`, beside that of their resubmissions."""
-    return any(part == "failed" or part.startswith(".") for part in path.parts)
-
-
-def _remote_matches(pattern: str) -> list[str]:
+def read_text(path: str, timeout: float = 60) -> str:
+    known, options = access(path, timeout)
     try:
-        filesystem, path = fsspec.url_to_fs(pattern)
-        return [str(filesystem.unstrip_protocol(match)) for match in filesystem.glob(path)]
-    except (OSError, ValueError) as error:
-        raise JobError(f"cannot list {pattern}: {error}") from error
-
-
-def read_text(path: str) -> str:
-    try:
-        with fsspec.open(path, "rt", encoding="utf-8-sig", compression="infer", expand=False) as file:
+        with fsspec.open(known, "rt", encoding="utf-8-sig", compression="infer", expand=False, **options) as file:
             return str(file.read())
     except OSError as error:
         raise JobError(f"cannot read {path}: {error.strerror or error}.") from error
@@ -109,8 +111,9 @@ def read_text(path: str) -> str:
         raise JobError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def _list(path: str, job_folder: Path, template: Source) -> Iterator[Source]:
-    lines = [line.partition(" #")[0].partition("\t#")[0].strip().strip("\"'") for line in read_text(path).splitlines()]
+def _list(path: str, job_folder: Path, template: _Template) -> Iterator[Source]:
+    text = read_text(path, template.reading.timeout_seconds)
+    lines = [line.partition(" #")[0].partition("\t#")[0].strip().strip("\"'") for line in text.splitlines()]
     entries = [line for line in lines if line and not line.startswith("#")]
     if not entries:
         raise JobError(f"{path} lists no file.")
@@ -121,10 +124,10 @@ def _list(path: str, job_folder: Path, template: Source) -> Iterator[Source]:
         yield from _files(entry, folder, template)
 
 
-def _fileset(path: str, member: str, dataset: str, template: Source) -> Iterator[Source]:
+def _fileset(path: str, member: str, dataset: str, template: _Template) -> Iterator[Source]:
     """coffea's form, or the Analysis Grand Challenge's, in which each dataset has variations such as `nominal`."""
     try:
-        content = _member(path, json.loads(read_text(path)), member, dataset)
+        content = _member(path, json.loads(read_text(path, template.reading.timeout_seconds)), member, dataset)
         content = content if isinstance(content, dict) else {"files": content}
         _refuse_unused_keys(path, content)
         files = content["files"]
@@ -137,8 +140,8 @@ def _fileset(path: str, member: str, dataset: str, template: Source) -> Iterator
         sources: list[Source] = []
         for entry in entries:
             _refuse_unused_keys(path, entry)
-            tree = entry.get("object_path") or content.get("treename") or template.tree
-            described = replace(template, tree=tree, steps_end=steps_end(path, entry))
+            tree = entry.get("object_path") or content.get("treename") or template.source.tree
+            described = template.changed(tree=tree, steps_end=steps_end(path, entry))
             sources += _files(entry["path"], Path(path).parent, described)
     except JobError:
         raise

@@ -13,6 +13,8 @@ from ...core.arrays import Array
 from ...core.histograms import Counts
 from .style import BLUE
 
+_LEGEND_ROW = 0.07
+"""Of the main panel's height."""
 _POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.2, "linewidth": 1}
 
 
@@ -71,7 +73,10 @@ def draw_comparison(
     heights = [(curve.values + (0 if curve.error is None else curve.error)) / widths for curve in (reference, *others)]
     deviations = [np.zeros(1) if reference.error is None else reference.error / divisor]
     deviations += [curve.values / divisor - 1 for curve in others if curve.in_ratio]
-    centres = (edges[1:] + edges[:-1]) / 2
+    end = _end_of_axis(edges)
+    centres = (np.minimum(edges[1:], end) + edges[:-1]) / 2
+    if end < edges[-1]:
+        main.annotate(f"to {edges[-1]:g} →", (1, 0), (-3, 4), "axes fraction", "offset points", ha="right", size=7)
     if data is not None:
         bars = error_bars(data)
         main.errorbar(centres, data.values / widths, bars / widths, label=data_label, **_POINTS)
@@ -85,21 +90,37 @@ def draw_comparison(
     # Points beyond the ratio panel would otherwise vanish, and they are the ones that matter.
     if data is not None and (above := data.values / divisor > 1 + reach).any():
         ratio.plot(centres[above], np.full(above.sum(), 1 + 0.88 * reach), "^", color="black", markersize=4)
-    ratio.set(xlim=edges[[0, -1]], ylim=(max(1 - reach, 0), 1 + reach), xlabel=xlabel)
+    ratio.set(xlim=(edges[0], end), ylim=(max(1 - reach, 0), 1 + reach), xlabel=xlabel)
     ratio.set_ylabel("Rel. error" if data is None else ratio_label, fontsize=10, loc="center")
 
     top = max(float(np.max(heights)), 1e-9)
     if log:
         shown = np.append(reference.values / widths, [] if data is None else data.values / widths)
-        low = np.min(shown[shown > 0], initial=top) / 3
-        main.set(yscale="log", ylim=(low, top * max(top / low, 30) ** 0.45))
-    else:
-        main.set_ylim(0, 1.5 * top)
+        main.set(yscale="log", ylim=(np.min(shown[shown > 0], initial=top) / 3, None))
     main.set_ylabel(ylabel)
     main.set_title(title, loc="left", fontsize=10)
     labels = main.get_legend_handles_labels()[1]
     columns = 2 if len(labels) > 3 and max(map(len, labels)) < 22 else 1
+    _make_room(main, top, rows=-(-len(labels) // columns))
     main.legend(loc="upper right", ncols=columns, fontsize=8.5, handlelength=1.3, labelspacing=0.25, columnspacing=1.0)
+
+
+def _make_room(main: Axes, top: float, rows: int) -> None:
+    """Set the upper end of the axis so that a legend of so many rows covers nothing."""
+    filled = max(0.92 - _LEGEND_ROW * rows, 0.4)
+    if main.get_yscale() == "log":
+        low = main.get_ylim()[0]
+        main.set_ylim(low, low * max(top / low, 10) ** (1 / filled))
+    else:
+        main.set_ylim(0, top / filled)
+
+
+def _end_of_axis(edges: Array) -> float:
+    """A last bin that takes the whole tail is cut short, or it would squeeze all the others."""
+    others = edges[-2] - edges[0]
+    if len(edges) < 5 or edges[-1] - edges[-2] < 0.4 * others:
+        return float(edges[-1])
+    return float(edges[-2] + 0.2 * others)
 
 
 def _draw_curve(axes: Axes, edges: Array, curve: Curve, unit: Array) -> None:

@@ -15,6 +15,28 @@ class Check:
     """None where the job has too little to tell."""
     detail: str
     """One sentence, with the measured figure and the criterion."""
+    is_notice: bool = False
+    """Whether no result rests on it, so that it is no failure of the job."""
+
+    @property
+    def mark(self) -> str:
+        if self.passed is False:
+            return "note" if self.is_notice else "fail"
+        return "pass" if self.passed else "open"
+
+
+def worst_first(checks: Sequence[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: ("fail", "note", "open", "pass").index(check.mark))
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What stands above every plot."""
+
+    label: str
+    simulated: bool
+    luminosity_fb: float | None
+    energy_tev: float | None
 
 
 @dataclass(frozen=True)
@@ -23,7 +45,9 @@ class Plot:
     """Its file name in `plots/`, unique within the report."""
     caption: str
     draw: Callable[[], "Figure"]
-    """Called under the report's style."""
+    """Called under the report's style, on a worker."""
+    panels: Sequence["Plot"] = ()
+    """Its panels as plots of their own, which get files but no place on the page."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +74,5 @@ class Findings:
     """The main results, a sentence each. They open the report and end the run in the terminal."""
     checks: Sequence[Check]
     sections: Sequence[Section]
+    headline: Table | None = None
+    """A short table that comes before the answer."""

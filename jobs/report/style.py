@@ -42,6 +42,7 @@ STYLE: dict[Any, Any] = {
 }
 
 _WIDTH, _HEIGHT = 4.6, 3.7
+_HEADING = 0.3
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.85, 0.3, 0.62, 0.33
 
 
@@ -49,7 +50,7 @@ def _cells(count: int, columns: int, height: float) -> tuple[Figure, list[tuple[
     """Fixed margins, because a layout engine draws every figure twice."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    width_all, height_all = columns * _WIDTH, rows * height + 0.2
+    width_all, height_all = columns * _WIDTH, rows * height + _HEADING
     boxes = [
         (
             (k % columns * _WIDTH + _LEFT) / width_all,
@@ -66,6 +67,14 @@ def panels(count: int = 1, *, columns: int = 3) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels, row by row."""
     figure, boxes = _cells(count, columns, _HEIGHT)
     return figure, [figure.add_axes(box) for box in boxes]
+
+
+def heading_axes(figure: Figure) -> Axes:
+    """Invisible axes across the top of a figure, for the experiment's label to stand on."""
+    width, height = figure.get_size_inches()
+    axes = figure.add_axes((_LEFT / width, 1 - _HEADING / height, 1 - (_LEFT + _RIGHT) / width, 0.01 / height))
+    axes.set_axis_off()
+    return axes
 
 
 def colour_bar_axes(axes: Axes, *, share: float = 0.85) -> Axes:

@@ -20,11 +20,16 @@ from ..planning.normalisation import data_fractions, scale, with_luminosity_read
 from ..progress import progress, say
 from ..result import Result
 from .fill import FilledDataset, export_files, fill_all
+from .report import keep_sections, kept_sections, write_report
 from .skim import Skim, event_list, skim_all
 from .summary import common_checks, cutflow_of, describe_run
 from .train import train
 from .variations import combine_members, with_alternatives, without_effect
 from .workplace import Workplace
+
+_HEADING = ("plot_label", "energy_tev")
+"""The settings that only the heading of the plots depends on."""
+_FITTED = "fitted"
 
 
 @dataclass
@@ -61,12 +66,14 @@ class Stages:
             with self.timed("fill"):
                 filled = fill_all(place, context, skims)
         keys = self._keys(context, skims, filled)
-        if self._is_finished(keys[self.until.name.lower()]):
+        if self._is_finished(keys, self.until.name.lower()):
             say("Everything is up to date.")
             return Result.load(folder.root)
 
-        place.begin()
-        summary = self._write_results(context, skims, filled)
+        summary = self._redrawn(keys)
+        if summary is None:
+            place.begin()
+            summary = self._write_results(context, skims, filled, keys.get(_FITTED, ""))
         folder.write_json("summary.json", plain(summary | {"keys": keys}))
         if self.until >= Affects[place.earlier.get("until", "skim").upper()]:
             folder.discard_replaced()
@@ -76,8 +83,23 @@ class Stages:
             )
         return Result.load(folder.root)
 
+    def _redrawn(self, keys: Mapping[str, str]) -> dict[str, Any] | None:
+        """If only the plots' heading has changed, draw them again and return the summary."""
+        place = self.place
+        if _FITTED not in keys or not self._is_finished(keys, _FITTED):
+            return None
+        with self.timed("report"):
+            if (sections := kept_sections(place, keys[_FITTED])) is None:
+                return None
+            summary = dict(place.earlier)
+            summary["job"] = summary["job"] | place.plan.job.model_dump(include=set(_HEADING))
+            # A run that is stopped halfway must not leave the old heading's key on the new plots.
+            place.folder.write_json("summary.json", summary | {"keys": {_FITTED: keys[_FITTED]}})
+            write_report(place, summary, sections)
+        return summary | {"seconds": self.timed.seconds}
+
     def _write_results(
-        self, context: Context[Any], skims: Mapping[str, Skim], filled: Mapping[str, FilledDataset]
+        self, context: Context[Any], skims: Mapping[str, Skim], filled: Mapping[str, FilledDataset], key: str
     ) -> dict[str, Any]:
         """Write all but the summary, and return that."""
         plan, folder = self.place.plan, self.place.folder
@@ -107,7 +129,7 @@ class Stages:
         histograms = {folder_of(name): each.histograms for name, each in scaled.items()}
         try:
             if self.until == Affects.FIT:
-                histograms[FIT] = histograms.get(FIT, {}) | self._fit(context, scaled, summary)
+                histograms[FIT] = histograms.get(FIT, {}) | self._fit(context, scaled, summary, key)
         except Exception:
             # The fill is good, and its histograms and cutflows are what shows why the fit failed.
             folder.write("histograms.root", to_root(histograms))
@@ -122,19 +144,26 @@ class Stages:
     ) -> dict[str, str]:
         """For each stage that was run, a key of the results that a run up to that stage gives."""
         plan = self.place.plan
-        settings = shaping(plan.job, Affects.FIT), shaping(plan.job.skim, Affects.FIT), plan.models.origins
+        settings = (
+            shaping(plan.job, Affects.FIT, without=_HEADING),
+            shaping(plan.job.skim, Affects.FIT),
+            plan.models.origins,
+        )
         code = fingerprint(plan.analysis, Affects.FIT, plan.loaded.folder)
         rooms = [room_digest(room) for room in ("analyses", "fits", "jobs")]
         files = [([file.identity for file in each.found.files], each.found.listed) for each in plan.datasets.values()]
         keys = {"skim": digest(settings, code, rooms, files, [skim.key for skim in skims.values()])}
         keys["train"] = digest(keys["skim"], sorted((name, model.sha256) for name, model in context.models.items()))
-        keys["fill"] = keys["fit"] = digest(keys["train"], [each.key for each in filled.values()])
-        return {stage: key for stage, key in keys.items() if Affects[stage.upper()] <= self.until}
+        keys["fill"] = digest(keys["train"], [each.key for each in filled.values()])
+        keys = {stage: key for stage, key in keys.items() if Affects[stage.upper()] <= self.until}
+        if self.until == Affects.FIT:
+            keys |= {_FITTED: keys["fill"], "fit": digest(keys["fill"], [getattr(plan.job, name) for name in _HEADING])}
+        return keys
 
-    def _is_finished(self, key: str) -> bool:
+    def _is_finished(self, keys: Mapping[str, str], stage: str) -> bool:
         """Lost files are tried again, and anything that the user has deleted is made again, as is a replaced model."""
         earlier, folder = self.place.earlier, self.place.folder
-        if self.place.has_begun or earlier.get("keys", {}).get(self.until.name.lower()) != key or not folder.is_whole():
+        if self.place.has_begun or earlier.get("keys", {}).get(stage) != keys[stage] or not folder.is_whole():
             return False
         paths = {name: folder.root / "models" / f"{name}.onnx" for name in earlier["models"]}
         same_models = all(
@@ -188,21 +217,21 @@ class Stages:
         migrating = frozenset(nuisance for step in moving for nuisance in step.nuisances)
         return Filled(histograms, systematics_in(histograms), factor, cutflow, total, members, migrating)
 
-    def _fit(self, context: Context[Any], filled: Mapping[str, Filled], summary: dict[str, Any]) -> Histograms:
+    def _fit(
+        self, context: Context[Any], filled: Mapping[str, Filled], summary: dict[str, Any], key: str
+    ) -> Histograms:
         analysis = self.place.plan.analysis
         with self.timed("fit"), progress("Fitting", "fits"):
-            result = analysis.fit(context, filled)
+            result = analysis.fit(replace(context, map=self.place.cluster.in_order), filled)
             outputs = analysis.outputs(context, result)
             for name, content in outputs.files.items():
                 self.place.folder.write(name, content)
-        with self.timed("report"), progress("Drawing", "plots") as update:
-            from ..report.page import report_files  # matplotlib takes a second to load.
-
+        with self.timed("report"):
             findings = analysis.report(context, result)
             checks = [*map(asdict, findings.checks), *summary["checks"]]
             summary |= {"results": outputs.results, "answer": list(findings.answer), "checks": checks}
+            summary["headline"] = asdict(findings.headline) if findings.headline else None
             sections = sorted(findings.sections, key=lambda section: section.order)
-            summary["plots"] = [safe_name(plot.name) for section in sections for plot in section.plots]
-            for name, content in report_files(summary, sections, context.job.plot_label, update):
-                self.place.folder.write(name, content)
+            keep_sections(self.place, key, sections)
+            write_report(self.place, summary, sections)
         return outputs.histograms

@@ -19,7 +19,7 @@ from ..engine.driver import Pass
 from ..engine.files import EventFile, Facts, Source
 from ..engine.skim_records import MARKER
 from ..engine.tally import Tally
-from ..engine.writers import SkimWriter, probe
+from ..engine.writers import SkimWriter
 from ..fingerprint import fingerprint
 from ..folder import OutputFolder
 from ..planning.chains import skimmer
@@ -44,9 +44,9 @@ def skim_all(place: Workplace, context: Context[Any]) -> dict[str, Skim]:
     shelves = {name: _Shelf(place.folder, name, passes[name]) for name in passes}
     tallies = {name: shelves[name].load() for name in passes}
     if any(passes[name].remaining(tallies[name]).files for name in passes):
-        driver = place.driver
+        assert place.driver
         if plan.job.skim and plan.job.skim.url:
-            driver.call(probe, plan.job.skim.url.rstrip("/"))
+            place.cluster.require_writable({"skim.url": plan.job.skim.url}, plan.job.reading.timeout_seconds)
     for name, shelf in shelves.items():
         shelf.prepare(tallies[name])
     complete("Skimming", passes, tallies, place, lambda name, parts: shelves[name].stage(parts))
@@ -58,7 +58,9 @@ def _resumable(place: Workplace, context: Context[Any], name: str) -> Resumable:
     plan = place.plan
     job, planned, history = plan.job, plan.datasets[name], plan.history(context, name)
     url = job.skim.url if job.skim else None
-    writer = SkimWriter(history, plan.wanted(context, name).marker(blinded=history.blinded), url)
+    writer = SkimWriter(
+        history, plan.wanted(context, name).marker(blinded=history.blinded), url, job.reading.timeout_seconds
+    )
     processor = skimmer(plan, context, name)
     work = plan.work(name, processor, planned.skim_branches, sum_rule=planned.sum_rule, writer=writer)
     key = fingerprint(work, Affects.SKIM, plan.loaded.folder)

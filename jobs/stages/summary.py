@@ -104,7 +104,8 @@ def common_checks(summary: Mapping[str, Any]) -> list[Check]:
     if summary["models"]:
         stand_ins = [name for name, model in summary["models"].items() if model["source"] == "builtin"]
         detail = f"Bundled models trained on the built-in simulation are used: {', '.join(stand_ins)}."
-        checks.append(Check("Stand-in models", not stand_ins, detail if stand_ins else "No bundled model is used."))
+        detail = detail if stand_ins else "No bundled model is used."
+        checks.append(Check("Stand-in models", not stand_ins, detail, is_notice=summary["job"]["simulated"]))
     for name, dataset in datasets.items():
         checks += _dataset_checks(name, dataset)
     return checks

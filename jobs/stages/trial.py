@@ -25,21 +25,23 @@ from ..planning.plan import DatasetPlan, Plan
 TRIAL_EVENTS = 1000
 
 
-def try_out(plan: Plan, driver: Driver | None) -> None:
+def try_out(plan: Plan, driver: Driver | None, *, is_check: bool = False) -> None:
     """On the workers where there is a `driver`, and otherwise here."""
-    trials = []
+    trials, uncached = [], plan.job.reading.model_copy(update={"cache": None})
     for name, planned in plan.datasets.items():
         file = max(planned.found.files, key=lambda file: min(file.facts.entries, TRIAL_EVENTS))
         segment = Segment(file, 0, min(file.facts.entries, TRIAL_EVENTS))
         for processor in _processors(plan, name):
-            trials.append((plan.work(name, processor), segment))
+            trials.append((replace(plan.work(name, processor), reading=uncached), segment))
     try:
         if driver:
-            found = list(driver.map(try_segment, [(to_bytes(work), segment) for work, segment in trials]))
+            found = [
+                each for _, each in driver.map(try_segment, [(to_bytes(work), segment) for work, segment in trials])
+            ]
         else:
             found = [try_segment(work, segment) for work, segment in trials]
     except UnreadableError:
-        if driver is None and not plan.job.reading.skip_bad_files:
+        if is_check and not plan.job.reading.skip_bad_files:
             raise
         return  # The stage that reads the file knows what to do about it.
     for name, totals in found:

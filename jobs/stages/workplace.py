@@ -52,6 +52,7 @@ class Workplace:
     def driver(self) -> Driver:
         """For a stage that has work to do."""
         plan, job = self.plan, self.plan.job
+        self.cluster.use_cache(job.reading)
         # A job that only fills finds its mistakes in its first chunk, except for a name that no dataset has.
         if plan.trains or plan.measures or plan.finds_branches or job.skim or job.histograms or job.export:
             try_out(plan, self.cluster.driver)

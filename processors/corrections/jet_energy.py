@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import awkward as ak
 import numpy as np
 
 from ...core import kinematics
 from ...core.arrays import Array, Columns
+from ...core.compiled import kernel
 from ...core.errors import InputError, JobError
 from ...core.random import uniform
 from ..columns import has_branch, identity_keys, offsets, values
 from .correction import Variation
+from .linear_table import linear_table
 from .lookup import Lookup
 from .missing_momentum import SOFT_JETS, recomputed, shifted
 from .objects import Objects, Ranges
@@ -29,7 +32,11 @@ class Jets:
     def __init__(self, events: ak.Array, collection: str, rho: str | None = None) -> None:
         self.events, self.collection, self._rho = events, collection, rho
         self.offsets = offsets(events, f"{collection}_eta")
-        self.owners = np.repeat(np.arange(len(events)), np.diff(self.offsets))
+
+    @cached_property
+    def owners(self) -> Array:
+        """The event of each jet."""
+        return np.repeat(np.arange(len(self.events)), np.diff(self.offsets))
 
     def __getitem__(self, field: str) -> Array:
         return values(self.events, f"{self.collection}_{field}")
@@ -81,8 +88,13 @@ class Followers:
         return changed
 
 
+@kernel
 def _times(column: Array, factor: Array) -> Array:
-    return (column * factor).astype(column.dtype)
+    """In the column's own type."""
+    product = np.empty_like(column)
+    for k in range(len(column)):
+        product[k] = column[k] * factor[k]
+    return product
 
 
 @dataclass(frozen=True)
@@ -192,12 +204,15 @@ class EnergyUncertainty:
         if variation is None:
             return {}
         jets, lookup = Jets(events, self.followers.collection), self.sources[variation.nuisance]
+        sign, table = 1.0 if variation.direction == "up" else -1.0, linear_table(lookup)
+        if table and (factors := table.factors(jets["eta"], jets["pt"], sign, _LARGEST_ETA)) is not None:
+            return self.followers.scaled(jets, factors)
         uncertainty = lookup.checked(jets.inputs(lookup))
         if np.count_nonzero(uncertainty > 0.5) > len(uncertainty) / 2:
             raise JobError(
                 f"{lookup.key}.correction: {lookup.name} gives a correction factor. Name an uncertainty source."
             )
-        return self.followers.scaled(jets, 1 + uncertainty if variation.direction == "up" else 1 - uncertainty)
+        return self.followers.scaled(jets, 1 + sign * uncertainty)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import kinematics
 from ...core.arrays import Array
+from ...core.compiled import kernel
 from .jets import Jets
 
 PAIRINGS = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2]])
@@ -28,21 +29,30 @@ class Candidates:
     @cached_property
     def p4(self) -> Array:
         """(4, 2, events)"""
-        return np.asarray(self.jets.p4.take(self.members[::2], axis=1) + self.jets.p4.take(self.members[1::2], axis=1))
+        p4 = self.jets.p4.take(self.members[::2], axis=0) + self.jets.p4.take(self.members[1::2], axis=0)
+        return np.moveaxis(p4, -1, 0)
 
     @cached_property
     def mass(self) -> Array:
         """Never zero, so that it can divide."""
-        return np.asarray(np.maximum(kinematics.mass(self.p4), 1e-3))
+        return _masses(self.members, self.jets.p4)
+
+    @property
+    def separation(self) -> Array:
+        """The difference in eta between the two candidates."""
+        first, second = _slopes(self.members, self.jets.p4)
+        return np.asarray(np.abs(np.arcsinh(first) - np.arcsinh(second)))
 
     @property
     def delta_eta(self) -> Array:
         """Between the jets of each candidate, like `delta_phi` and `delta_r`."""
-        return np.asarray(np.abs(self.jets.eta[self.members[::2]] - self.jets.eta[self.members[1::2]]))
+        eta = self.jets.eta[self.members].astype(np.float64)
+        return np.asarray(np.abs(eta[::2] - eta[1::2]))
 
     @property
     def delta_phi(self) -> Array:
-        return kinematics.delta_phi(self.jets.phi[self.members[::2]], self.jets.phi[self.members[1::2]])
+        phi = self.jets.phi[self.members].astype(np.float64)
+        return kinematics.delta_phi(phi[::2], phi[1::2])
 
     @property
     def delta_r(self) -> Array:
@@ -57,25 +67,23 @@ class Candidates:
 class Pairings:
     """All three pairings of each event."""
 
-    options: Sequence[Candidates]
+    jets: Jets
 
-    @classmethod
-    def of(cls, jets: Jets) -> "Pairings":
-        px, py = jets.p4[0][jets.chosen], jets.p4[1][jets.chosen]
-        options = []
-        for a, b, c, d in PAIRINGS:
-            first_is_harder = (px[a] + px[b]) ** 2 + (py[a] + py[b]) ** 2 >= (px[c] + px[d]) ** 2 + (py[c] + py[d]) ** 2
-            members = np.where(first_is_harder, jets.chosen[[a, b, c, d]], jets.chosen[[c, d, a, b]])
-            options.append(Candidates(jets, members))
-        return cls(options)
+    @cached_property
+    def options(self) -> Sequence[Candidates]:
+        return [self.take(np.full(len(self.jets.entries), choice)) for choice in range(len(PAIRINGS))]
+
+    def take(self, choice: Array) -> Candidates:
+        """The candidates of one pairing for each event."""
+        return Candidates(self.jets, _members(self.jets.chosen.T, self.jets.p4, choice).T)
 
     def smallest_delta_r(self) -> Array:
         """For each event, the pairing whose harder candidate has the closest jets."""
-        return np.asarray(np.argmin([option.delta_r[0] for option in self.options], axis=0))
+        return _smallest_delta_r(self.jets.chosen.T, self.jets.p4, self.jets.eta, self.jets.phi)
 
     def features(self, names: Sequence[str]) -> Array:
         """(events, 3, names), float32"""
-        features = np.empty((self.options[0].members.shape[1], len(self.options), len(names)), np.float32)
+        features = np.empty((len(self.jets.entries), len(self.options), len(names)), np.float32)
         for k, option in enumerate(self.options):
             pairs = {
                 "delta_eta": option.delta_eta,
@@ -89,6 +97,60 @@ class Pairings:
             features[:, k] = np.stack([named[name] for name in names], axis=1)
         return features
 
-    def take(self, choice: Array) -> Candidates:
-        first, second, third = (option.members for option in self.options)
-        return Candidates(self.options[0].jets, np.where(choice == 0, first, np.where(choice == 1, second, third)))
+
+@kernel
+def _in_order(chosen: Array, p4: Array, event: int, pairing: int) -> tuple[int, int, int, int]:
+    """The jets of the harder candidate, and then those of the other."""
+    a, b = chosen[event, PAIRINGS[pairing, 0]], chosen[event, PAIRINGS[pairing, 1]]
+    c, d = chosen[event, PAIRINGS[pairing, 2]], chosen[event, PAIRINGS[pairing, 3]]
+    first = (p4[a, 0] + p4[b, 0]) ** 2 + (p4[a, 1] + p4[b, 1]) ** 2
+    second = (p4[c, 0] + p4[d, 0]) ** 2 + (p4[c, 1] + p4[d, 1]) ** 2
+    stays = first >= second
+    return a if stays else c, b if stays else d, c if stays else a, d if stays else b
+
+
+@kernel
+def _members(chosen: Array, p4: Array, choice: Array) -> Array:
+    members = np.empty_like(chosen)
+    for event in range(len(chosen)):
+        a, b, c, d = _in_order(chosen, p4, event, choice[event])
+        members[event, 0], members[event, 1], members[event, 2], members[event, 3] = a, b, c, d
+    return members
+
+
+@kernel
+def _smallest_delta_r(chosen: Array, p4: Array, eta: Array, phi: Array) -> Array:
+    choice = np.empty(len(chosen), np.int64)
+    for event in range(len(chosen)):
+        best, least = 0, np.inf
+        for pairing in range(3):
+            a, b, _, _ = _in_order(chosen, p4, event, pairing)
+            around = np.float64(phi[a]) - np.float64(phi[b])
+            around -= 2 * np.pi * np.rint(around / (2 * np.pi))
+            squared = (np.float64(eta[a]) - np.float64(eta[b])) ** 2 + around**2
+            best, least = pairing if squared < least else best, min(squared, least)
+        choice[event] = best
+    return choice
+
+
+@kernel
+def _masses(members: Array, p4: Array) -> Array:
+    masses = np.empty((2, members.shape[1]))
+    for event in range(members.shape[1]):
+        for higgs in range(2):
+            a, b = members[2 * higgs, event], members[2 * higgs + 1, event]
+            x, y, z, energy = p4[a, 0] + p4[b, 0], p4[a, 1] + p4[b, 1], p4[a, 2] + p4[b, 2], p4[a, 3] + p4[b, 3]
+            masses[higgs, event] = np.sqrt(max(energy**2 - x**2 - y**2 - z**2, 1e-6))
+    return masses
+
+
+@kernel
+def _slopes(members: Array, p4: Array) -> Array:
+    """Each candidate's pz over its pT."""
+    slopes = np.empty((2, members.shape[1]))
+    for event in range(members.shape[1]):
+        for higgs in range(2):
+            a, b = members[2 * higgs, event], members[2 * higgs + 1, event]
+            pt = np.sqrt((p4[a, 0] + p4[b, 0]) ** 2 + (p4[a, 1] + p4[b, 1]) ** 2)
+            slopes[higgs, event] = (p4[a, 2] + p4[b, 2]) / max(pt, 1e-9)
+    return slopes

@@ -11,10 +11,11 @@ from ...core.errors import InputError
 from ...core.random import uniform
 from ...models.model import Model
 from ...models.pairing import PairingModel
+from ..changed_events import IS_VARIED
 from ..columns import branch, identity_keys, values
 from ..regions import IN_A_REGION
 from ..selection import Selected, Survivors
-from .jets import Jets, choose_jets, jet_branches, smallest_x_wt
+from .jets import Jets, choose_jets, jet_branches, smallest_x_wt, usable_and_tagged
 from .pairing import PAIRINGS, Candidates, Pairings
 from .quantities import QUANTITIES
 from .settings import HH4bSettings, RegionSettings
@@ -35,7 +36,7 @@ class LearnedPairing:
         pairing.require(inputs)
         jets = choose_jets(events, self.settings, self.year)
         choice = np.zeros(len(events), np.int8)
-        choice[jets.entries] = pairing.choose(Pairings.of(jets).features(inputs), identity_keys(events)[jets.entries])
+        choice[jets.entries] = pairing.choose(Pairings(jets).features(inputs), identity_keys(events)[jets.entries])
         return {PAIRING: choice}
 
 
@@ -59,7 +60,7 @@ class HH4bSelection:
     def __call__(self, events: ak.Array) -> Selected:
         settings = self.settings
         jets = choose_jets(events, settings, self.year)
-        pairings = Pairings.of(jets)
+        pairings = Pairings(jets)
         higgs = by_delta_r = pairings.take(pairings.smallest_delta_r())
         learned = settings.pairing.method == "learned"
         unbiased = np.zeros(len(jets.entries), bool)
@@ -68,26 +69,32 @@ class HH4bSelection:
             higgs = pairings.take(values(events, PAIRING)[jets.entries])
             unbiased = ~jets.four_tag & (uniform(keys, seed=0, purpose="unbiased") < settings.pairing.unbiased_share)
 
-        cutflow = jets.cutflow(settings)
-        eta1, eta2 = kinematics.eta(higgs.p4)
-        cutflow.cut("delta eta", np.abs(eta1 - eta2) < settings.max_delta_eta)
-        x_wt = np.zeros(len(jets.entries))
-        rows = np.flatnonzero(cutflow.passed | unbiased)
-        x_wt[rows] = smallest_x_wt(jets, rows, settings.top)
+        regions = regions_of(higgs.mass, settings.regions)
+        in_region = regions["SR"] | regions["VR"] | regions["CR"]
+        # Only a cutflow needs the costly cuts to be made outside the regions too.
+        rows = np.flatnonzero(in_region | unbiased | (IS_VARIED not in events.attrs))
+        cutflow = jets.cutflow(settings, rows)
+        cutflow.cut("delta eta", higgs[rows].separation < settings.max_delta_eta)
+        x_wt, needed = np.zeros(len(rows)), np.flatnonzero(cutflow.passed | unbiased[rows])
+        x_wt[needed] = smallest_x_wt(jets, rows[needed], settings.top)
         if settings.top_veto:
             cutflow.cut("top veto", x_wt >= settings.top.min_x_wt)
-        regions = {name: inside & cutflow.passed for name, inside in regions_of(higgs.mass, settings.regions).items()}
-        cutflow.cut(IN_A_REGION, regions["SR"] | regions["VR"] | regions["CR"])
+        cutflow.cut(IN_A_REGION, in_region[rows])
 
-        rows = np.flatnonzero(cutflow.passed | unbiased)
-        flags = {settings.source: ~jets.four_tag, "four_tag": jets.four_tag, **regions}
-        columns = {name: flag[rows] for name, flag in flags.items()}
-        columns |= self._quantities(jets, rows, higgs[rows], x_wt[rows])
+        kept = np.flatnonzero(cutflow.passed | unbiased[rows])
+        rows = rows[kept]
+        columns = {settings.source: ~jets.four_tag[rows], "four_tag": jets.four_tag[rows]}
+        columns |= {name: inside[rows] & cutflow.passed[kept] for name, inside in regions.items()}
+        columns |= self._quantities(jets, rows, higgs[rows], x_wt[kept])
         columns |= {name: _per_event(events, name)[jets.entries[rows]] for name in self._branch_inputs}
         if learned:
             plain = self._masses(by_delta_r[rows])
             columns |= {"unbiased": unbiased[rows], **{f"{name}_delta_r": mass for name, mass in plain.items()}}
         return Selected(jets.entries[rows], columns, cutflow)
+
+    def looked_at(self, events: ak.Array) -> Columns:
+        usable = usable_and_tagged(events, self.settings, self.year)[0]
+        return {self.settings.jets.branch(field): usable for field in ("pt", "mass")}
 
     @property
     def _branch_inputs(self) -> list[str]:
@@ -98,7 +105,7 @@ class HH4bSelection:
         return {"m_h1": higgs.mass[0], "m_h2": higgs.mass[1], "m_hh": m_hh}
 
     def _quantities(self, jets: Jets, rows: Array, higgs: Candidates, x_wt: Array) -> Columns:
-        pt, eta, phi = (column[jets.chosen[:, rows]] for column in (jets.pt, jets.eta, jets.phi))
+        pt, eta, phi = (column[jets.chosen[:, rows]].astype(np.float64) for column in (jets.pt, jets.eta, jets.phi))
         one, other = PAIRINGS[:, ::2], PAIRINGS[:, 1::2]
         spans = kinematics.delta_r(eta[one], phi[one], eta[other], phi[other])  # (3 pairings, 2 pairs, events)
         with_closest = spans[spans.min(axis=1).argmin(axis=0), :, np.arange(len(rows))].T
@@ -119,7 +126,7 @@ class HH4bSelection:
             "log_x_wt": _log(x_wt),
             "n_jets": np.diff(jets.bounds)[rows].astype(np.int32),
             "x_hh": x_hh(higgs.mass, self.settings.regions),
-            "delta_eta_hh": np.abs(eta1 - eta2),
+            "delta_eta_hh": higgs.separation,
             "pt_hh": pt_hh,
             "h_t": pt.sum(axis=0),
         }

@@ -52,11 +52,11 @@ class PairingSample:
         if self.truth == "GenPart":
             parents = _matched_parents(events, jets, self.settings.pairing.match_radius)
         else:
-            parents = values(events, self._truth_branch)[jets.origin[jets.chosen]]
+            parents = values(events, self._truth_branch)[jets.chosen]
         a, b, c, d = parents[PAIRINGS.T]
         right = (a == b) & (c == d) & (a != c) & (a >= 0) & (c >= 0)
         rows = np.flatnonzero(right.any(axis=0))
-        pairings, names = Pairings.of(jets), self.settings.pairing.inputs
+        pairings, names = Pairings(jets), self.settings.pairing.inputs
         features = pairings.features(names)
         columns = {
             "right": right.argmax(axis=0),

@@ -23,8 +23,8 @@ class Conditions:
     """As in CMS: towers of 5 x 5 crystals with much energy are read whole, and the threshold elsewhere is lower."""
 
 
-CMS_LIKE = Conditions(pileup=20.0, noise=0.033, selective_readout=True)
-"""About the hit spectrum of CMS's open full simulation."""
+CMS_LIKE = Conditions(noise=0.033, selective_readout=True)
+"""About the noise and the thresholds of CMS's open full simulation."""
 
 
 class Shower(NamedTuple):

@@ -1,4 +1,10 @@
+import os
 import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import awkward as ak
@@ -75,3 +81,57 @@ class Toy:
 @pytest.fixture
 def toy(tmp_path, client):
     return Toy(tmp_path, client)
+
+
+@pytest.fixture
+def web(toy):
+    """A web server on loopback that refuses the requests whose numbers are in `refused`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self, body=True):
+            server.requests += 1
+            path = toy.folder / self.path.lstrip("/")
+            if server.requests in server.refused or not path.is_file():
+                return self.send_error(503 if path.is_file() else 404)
+            content = path.read_bytes()
+            first, last = map(int, self.headers.get("Range", f"bytes=0-{len(content)}")[6:].split("-"))
+            self.send_response(206 if "Range" in self.headers else 200)
+            self.send_header("Content-Length", str(len(content[first : last + 1])))
+            self.end_headers()
+            return self.wfile.write(content[first : last + 1] if body else b"")
+
+        def do_HEAD(self):
+            self.do_GET(body=False)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.refused, server.url = 0, (), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def xrootd():
+    """A real XRootD server on loopback: its folder, and the URL of that folder."""
+    if not shutil.which("xrootd"):
+        pytest.skip("no xrootd server is installed (Debian: xrootd-server)")
+    with tempfile.TemporaryDirectory() as home, socket.create_server(("127.0.0.1", 0)) as listener:
+        store, port = Path(home, "store"), listener.getsockname()[1]
+        store.mkdir()
+        for folder in (home, store):
+            Path(folder).chmod(0o777)
+        Path(home, "config").write_text(f"all.export {store}\nall.adminpath {home}\nall.pidpath {home}\n")
+        # xrootd cannot be told to bind to loopback alone, but it takes over a socket as it would from systemd.
+        command = f"LISTEN_FDS=1 LISTEN_PID=$$ exec xrootd -I v4 -p {port} -c config 3<&0"
+        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        options = {"user": user, "cwd": home, "stdin": listener, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, shell=True, **options) as server:
+            try:
+                assert any("initialization completed" in line and "xrootd anon" in line for line in server.stderr)
+                threading.Thread(target=server.stderr.read, daemon=True).start()
+                yield store, f"root://127.0.0.1:{port}/{store}"
+            finally:
+                server.kill()

@@ -1,16 +1,23 @@
 import ipaddress
+import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+from contextlib import ExitStack
 
+import dask
 import psutil
 import pytest
+from dask_jobqueue.htcondor import HTCondorJob
+from distributed import Client
 from numpy.testing import assert_array_equal
 
-from demitasse.core.errors import ClusterError
-from demitasse.jobs import run
+from demitasse.core.errors import ClusterError, OutputError
+from demitasse.jobs import check, run
+from demitasse.jobs.batch import batch_options
 from demitasse.jobs.cluster_settings import ClusterSettings
-from demitasse.jobs.clusters import batch_options, local_client
+from demitasse.jobs.clusters import local_client
 
 FACTORY = """
 from distributed import LocalCluster
@@ -81,12 +88,57 @@ def test_a_worker_with_other_software_is_refused(toy):
         toy.client.run(claim, real)
 
 
-def test_batch_workers_are_started_with_tls(tmp_path):
-    from dask_jobqueue.htcondor import HTCondorJob
+def test_a_scheduler_and_a_worker_without_demitasse(toy, tmp_path_factory):
+    """Both start without the site hook that finds an editable install, as in an image that has only the libraries."""
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    bare = [sys.executable, "-S"]
+    options = {"cwd": elsewhere, "env": os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}}
+    if not subprocess.run([*bare, "-c", "import demitasse.jobs"], stderr=subprocess.DEVNULL, **options).returncode:
+        pytest.skip("demitasse is not an editable install")
+    common = ["--scheduler-file", "s.json", "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    commands = ["scheduler", "--port", "0"], ["worker", "--nthreads", "1", "--no-nanny"]
+    with ExitStack() as stack:
+        for command in commands:
+            process = subprocess.Popen([*bare, "-m", "dask", *command, *common], stderr=subprocess.DEVNULL, **options)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+        with Client(scheduler_file=str(elsewhere / "s.json"), set_as_default=False) as client:
+            name = toy.write("a.root")
+            result = run(toy.job([name], skim={}), out=toy.out, client=client, until="fill")
+            assert client.run_on_scheduler(lambda: "demitasse.jobs" in __import__("sys").modules) is False
+    assert_array_equal(toy.h_t(result), toy.truth(name))
 
-    options = batch_options(ClusterSettings(kind="htcondor", options={"shared_temp_directory": str(tmp_path)}))
-    assert options["security"].require_encryption
-    keys = ("cores", "processes", "memory", "disk", "worker_extra_args")
-    script = HTCondorJob("tls://127.0.0.1:1", **{key: options[key] for key in keys}).job_script()
-    assert "--nthreads 1" in script
-    assert "--dashboard-address 127.0.0.1:0" in script
+
+def test_check_on_the_cluster_finds_a_folder_that_workers_cannot_write(toy):
+    name = toy.write("a.root")
+    assert check(toy.job([name], cache="columns"), on_cluster=True).datasets.keys() == {"events"}
+    with pytest.raises(OutputError, match=r"skim\.url: a worker cannot write"):
+        check(toy.job([name], skim={"url": str(toy.folder / name / "below")}), on_cluster=True)
+
+
+def job_description(settings, keys):
+    options = batch_options(settings, keys)
+    scheduler_options = options.pop("scheduler_options")
+    del options["shared_temp_directory"]
+    return HTCondorJob("tls://127.0.0.1:1", **options).job_script(), scheduler_options
+
+
+def test_htcondor_workers_get_their_tls_keys_without_a_shared_folder(tmp_path):
+    directives = {"Transfer_Input_Files": "mine.txt", "+JobFlavour": '"espresso"'}
+    script, _ = job_description(
+        ClusterSettings(kind="htcondor", options={"job_extra_directives": directives}), tmp_path
+    )
+    for expected in ("--nthreads 1", "--dashboard-address 127.0.0.1:0", "--tls-key dask-key.pem", '+JobFlavour = "esp'):
+        assert expected in script
+    assert f"transfer_input_files = mine.txt, {tmp_path}/dask-ca.pem" in script
+    assert (tmp_path / "dask-key.pem").stat().st_mode & 0o077 == 0
+    assert "PRIVATE KEY" not in script
+
+
+def test_a_sites_ports_arguments_and_memory_are_kept(tmp_path):
+    site = {"memory": "5GiB", "worker-extra-args": ["--worker-port 10000:10070"], "scheduler-options": {"port": 8786}}
+    with dask.config.set({f"jobqueue.htcondor.{key}": value for key, value in site.items()}):
+        script, scheduler_options = job_description(ClusterSettings(kind="htcondor"), tmp_path)
+    assert "--memory-limit 5.00GiB" in script
+    assert "--worker-port 10000:10070" in script
+    assert scheduler_options == {"port": 8786, "dashboard_address": "127.0.0.1:0"}

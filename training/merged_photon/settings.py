@@ -48,7 +48,7 @@ class MassTraining(Settings):
     """What all mass regressors' trainings share."""
 
     max_mass: float = Field(1.6, gt=0)
-    """GeV. Heavier decays only teach the sparse network to flag their like. Keep it a third above the masses that you use."""
+    """GeV. Keep it a third above the masses that you use. Heavier decays only teach the flag `heavy`."""
     continuation: Continuation = Continuation()
     flatten: Flattening | None = Flattening()
     """`null` trains on the decays as they come."""

@@ -180,10 +180,13 @@ def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
 
 def _sparse_recipe(draws: int, settings: RegressorTraining) -> Recipe:
     """Small samples need small batches to get enough steps. Large ones need fewer passes, and less holding back."""
-    if settings.start == "builtin":
+    bundled = RegressorTraining()
+    has_same_task = all(
+        getattr(settings, name) == getattr(bundled, name) for name in ("max_mass", "continuation", "hits")
+    )
+    if settings.start == "builtin" and has_same_task:
         # Small steps adapt the weights to the sample, and keep what a far larger one has taught them.
-        epochs = int(np.clip(4e6 / draws, 10, 30))
-        return Recipe(epochs, batch_size=512, learning_rate=0.001, decay_share=1, muon_weight_decay=0.02)
+        return Recipe(epochs=12, batch_size=512, learning_rate=0.0003, decay_share=1, muon_weight_decay=0.02)
     return Recipe(
         epochs=int(np.clip(12e6 / draws, 10, 100)),
         batch_size=int(np.clip(2 ** round(math.log2(draws / 90)), 128, 1024)),

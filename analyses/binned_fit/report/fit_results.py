@@ -31,8 +31,8 @@ def draw_fit(
 ) -> Figure:
     """Draw each channel before and after the fit.
 
-    `xlabel` may be by channel, `signals` are yields by label and channel, and `looks` are by sample. Left out, `after`
-    is whether there are data.
+    `xlabel` may be by channel, `signals` are yields by mathtext label and channel, and `looks` are by sample.
+    Left out, `after` is whether there are data.
     """
     blind = fit.channels[0].observed is None
     after = not blind if after is None else after
@@ -44,9 +44,7 @@ def draw_fit(
             stages.append(
                 ("after the fit" + (" to Asimov data" if blind else ""), channel.postfit_samples, channel.postfit_error)
             )
-        overlaid = {
-            literal(label): yields[channel.name] for label, yields in (signals or {}).items() if channel.name in yields
-        }
+        overlaid = {label: yields[channel.name] for label, yields in (signals or {}).items() if channel.name in yields}
         for stage, samples, error in stages:
             draw_stack(
                 next(free),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ....fits.inference import Inference, Limit
 
 _MOST_IMPACTS = 15
+_MOST_HEADLINES = 12
 _MOST_BIAS = 0.2
 _MOST_LABELLED_POINTS = 40
 
@@ -51,11 +52,9 @@ def _with_limits(points: Sequence[LimitPoint]) -> list[tuple[LimitPoint, "Limit"
     return [(point, limit) for point in sorted(points, key=lambda point: point.masses) if (limit := point.limit)]
 
 
-def _no_result(text: str) -> Figure:
-    figure, (axes,) = panels()
-    axes.set_axis_off()
-    axes.text(0.5, 0.5, text, ha="center", transform=axes.transAxes)
-    return figure
+def _no_result() -> Figure:
+    """The report leaves an empty figure out."""
+    return panels()[0]
 
 
 def _log_ticks(low: float, high: float) -> LogLocator:
@@ -66,7 +65,7 @@ def _log_ticks(low: float, high: float) -> LogLocator:
 def draw_limits(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str) -> Figure:
     """Limits against mass, with bands. A point whose fit failed is left out."""
     if not (shown := _with_limits(points)):
-        return _no_result("No fit gave a limit.")
+        return _no_result()
     figure, (axes,) = panels()
     masses = np.array([point.masses[0] for point, _ in shown])
     bands = np.array([limit.expected for _, limit in shown]).T
@@ -101,7 +100,7 @@ def draw_limits(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str) -> Fi
 def draw_limit_plane(points: Sequence[LimitPoint], *, xlabel: str, ylabel: str, zlabel: str) -> Figure:
     """Each point's limit as a colour. Nothing is interpolated: neighbours may come from different signal regions."""
     if not (shown := _with_limits(points)):
-        return _no_result("No fit gave a limit.")
+        return _no_result()
     layers = {"Expected": [limit.median for _, limit in shown]}
     if observed := [limit.observed for _, limit in shown if limit.observed is not None]:
         layers["Observed"] = observed
@@ -158,6 +157,23 @@ def limit_table(points: Sequence[LimitPoint], *, mass_labels: Sequence[str], uni
     return Table(f"CLs upper limits, in {unit}.", [*header, "Background events", "Method"], rows)
 
 
+def headline_table(points: Sequence[LimitPoint], quantity: str) -> Table | None:
+    """The limits in short, in order of mass, to open the report with."""
+    if not (shown := _with_limits(points)):
+        return None
+    unblinded = any(limit.observed is not None for _, limit in shown)
+    rows = []
+    for point, limit in shown[:_MOST_HEADLINES]:
+        row = [point.name, _rounded(limit.median), f"{_rounded(limit.expected[1])} to {_rounded(limit.expected[3])}"]
+        if unblinded:
+            significance = point.inference.significance
+            row += [_rounded(limit.observed), "" if significance is None else f"{significance:.1f}"]
+        rows.append([*row, "too few events" if point.flagged else limit.method])
+    header = ["Signal", "Expected", "68 % band", *(["Observed", "Local sigma"] if unblinded else []), "Method"]
+    more = f" (the first {len(rows)} of {len(shown)} signals)" if len(rows) < len(shown) else ""
+    return Table(f"{100 * shown[0][1].confidence_level:g} % CL upper limits on {quantity}{more}:", header, rows)
+
+
 def limit_checks(points: Sequence[LimitPoint]) -> list[Check]:
     failures = [f"{point.name}: {point.inference.failures[0]}" for point in points if point.inference.failures]
     converged = " ".join(failures) or f"Every fit converged, for {len(points)} of {len(points)} signal points."
@@ -203,7 +219,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 def draw_impacts(inference: "Inference", *, scale: float = 1.0, unit: str = "") -> Figure:
     """The largest impacts on the fitted signal. `scale` turns a signal strength into `unit`."""
     if not (impacts := inference.impacts[:_MOST_IMPACTS]):
-        return _no_result("There are no impacts to show.")
+        return _no_result()
     figure, (axes,) = panels()
     rows = np.arange(len(impacts))
     axes.barh(rows - 0.18, [scale * impact.up for impact in impacts], 0.36, color=BLUE, label=r"$+1\sigma$")

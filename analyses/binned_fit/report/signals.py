@@ -1,6 +1,5 @@
 """What a report says and shows of one signal's fit."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -11,26 +10,9 @@ from .limits import LimitPoint, draw_impacts
 from .stacks import Look
 
 
-def limit_sentence(point: LimitPoint, quantity: str, unit: str) -> str:
-    limit, significance = point.limit, point.inference.significance
-    if limit is None:
-        return f"{point.name}: {' '.join(point.inference.failures[:1])}"
-    sentence = (
-        f"{point.name}: the expected {100 * limit.confidence_level:g} % CL limit on {quantity} is {limit.median:.3g} "
-        f"{unit} (68 % band {limit.expected[1]:.3g} to {_bound(limit.expected[3])})"
-    )
-    if limit.observed is not None:
-        sentence += f", and the observed one {_bound(limit.observed)}"
-    sentence += "." if significance is None else f"; the local significance is {significance:.1f} sigma."
-    if limit.method == "toys":
-        sentence += " The limits are from toys."
-    if point.flagged:
-        sentence += " With under five background events, these asymptotic limits may be too strong."
-    return sentence
-
-
-def _bound(value: float) -> str:
-    return f"{value:.3g}" if math.isfinite(value) else "unbounded"
+def failure_sentences(points: Sequence[LimitPoint]) -> list[str]:
+    """One for each signal that has no limit."""
+    return [f"{point.name}: {' '.join(point.inference.failures[:1])}" for point in points if point.limit is None]
 
 
 def doubt_from(checks: Sequence[Check]) -> str:

@@ -1,5 +1,6 @@
 """What each nuisance parameter does to the fitted templates, and how much of each signal is selected."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
@@ -13,6 +14,8 @@ from ....jobs.report.text import literal
 from ..samples import BIN_STATISTICS
 
 _PANELS = 12
+_MINOR_MODE = re.compile(r"bootstrap_([3-9]|\d\d+)(_|$)")
+"""The bootstrap's eigenvectors after the two largest. The plot of the background's uncertainties has their sum."""
 
 
 def variation_section(model: BinnedModel, filled: Collection[str], xlabels: Mapping[str, str]) -> Section:
@@ -20,7 +23,7 @@ def variation_section(model: BinnedModel, filled: Collection[str], xlabels: Mapp
     plots = []
     for channel in model.channels:
         names = list(dict.fromkeys(name for sample in channel.samples for name in sample.shapes))
-        names = [name for name in names if not name.startswith(BIN_STATISTICS)]
+        names = [name for name in names if not name.startswith(BIN_STATISTICS) and not _MINOR_MODE.match(name)]
         for page, start in enumerate(range(0, len(names), _PANELS), 1):
             draw = partial(draw_variations, channel, names[start : start + _PANELS], xlabels[channel.name])
             caption = f"{channel.name}: each template under each nuisance parameter. Up is solid, and down is dashed."

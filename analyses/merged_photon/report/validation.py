@@ -1,6 +1,7 @@
 """The algorithms on simulated decays and photons."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 
@@ -54,7 +55,10 @@ def findings(job: MergedPhotonJob, results: Results) -> Findings:
         for name, one in found.items()
     )
     answer = f"Mean absolute error in MeV on simulated decays below {job.mass_range[1]:g} GeV: {errors}."
-    checks = [check for name, one in found.items() for check in _checks(name, one)]
+    # The other algorithms are there for comparison, and nothing is calibrated with them.
+    checks = [
+        replace(check, is_notice=name != job.compared[0]) for name, one in found.items() for check in _checks(name, one)
+    ]
     return Findings([answer], checks, sections)
 
 

@@ -1,9 +1,10 @@
 """The fit stage of a reweighted search."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import starmap
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -95,14 +96,20 @@ class SearchResult:
         return min(built, key=lambda point: point.inference.limit is None, default=None)
 
 
-def fit_search(background: Background, slices_of: SlicesOf) -> SearchResult:
+def fit_search(
+    background: Background, slices_of: SlicesOf, spread: Callable[..., Iterable[Any]] = starmap
+) -> SearchResult:
+    """Fit each signal point, and the background alone. `spread` is `Context.map`."""
     job = background.job
     signals = _signal_points(job)
     in_pb = all(job.datasets[name].cross_section_pb for names in signals.values() for name in names)
     job.require_plotted_among(signals)
     points = [_modelled(background, name, names, slices_of, in_pb) for name, names in signals.items()]
     unit = _common_unit(points)
-    points = [_fitted(background, point, unit, in_pb) for point in points]
+    rescaled = [_rescaled(point, unit, in_pb) for point in points]
+    infer = partial(inference.infer, settings=job.limits, seed=job.seed)
+    found = iter(spread(infer, [(point.model,) for point, _ in rescaled if point.model]))
+    points = [_fitted(background, point, factor, next(found)) if point.model else point for point, factor in rescaled]
     health = [weight_health(background, year) for year in background.years]
     result = SearchResult(background, closure_tests(background), health, points, in_pb)
     result = replace(
@@ -175,16 +182,20 @@ def _common_unit(points: Sequence[PointResult]) -> float:
     return 10.0 ** math.floor(math.log10(min(errors) / 0.5)) if errors else 1.0
 
 
-def _fitted(background: Background, point: PointResult, unit: float, in_pb: bool) -> PointResult:
+def _rescaled(point: PointResult, unit: float, in_pb: bool) -> tuple[PointResult, float]:
+    """The point with a model in which a strength of 1 is `unit`, and the factor that its signal got."""
     if point.model is None:
-        return point
-    job, factor = background.job, unit / point.scale
+        return point, 1.0
+    factor = unit / point.scale
     meaning = f"a cross section x branching fraction of {unit:g} pb" if in_pb else f"{unit:g} times the sample"
     notes = (f"Signal {point.name}: a signal strength of 1 is {meaning}.", *point.model.notes)
-    model = replace(point.model.with_signal_scaled(factor), notes=notes)
-    found = inference.infer(model, settings=job.limits, seed=job.seed)
-    model = replace(model, largest_strength=found.largest_strength)
-    point = replace(point, inference=found, model=model, scale=unit, efficiency=_efficiency(background, point.datasets))
+    return replace(point, model=replace(point.model.with_signal_scaled(factor), notes=notes), scale=unit), factor
+
+
+def _fitted(background: Background, point: PointResult, factor: float, found: "Inference") -> PointResult:
+    assert point.model
+    model = replace(point.model, largest_strength=found.largest_strength)
+    point = replace(point, inference=found, model=model, efficiency=_efficiency(background, point.datasets))
     if found.limit is None:
         return point
     return replace(

@@ -19,24 +19,26 @@ from ...binned_fit.report.limits import (
     LimitPoint,
     draw_limit_plane,
     draw_limits,
+    headline_table,
     impact_table,
     limit_checks,
     limit_table,
 )
-from ...binned_fit.report.signals import doubt_from, limit_sentence, plotted, signal_plots
+from ...binned_fit.report.signals import doubt_from, failure_sentences, plotted, signal_plots
 from ...binned_fit.report.stacks import Look
 from ...binned_fit.report.variations import draw_efficiencies, variation_section
 from ...binned_fit.settings import Year, of_year
 from ..fit.channels import REWEIGHTED, channel_name
 from ..fit.declared import DeclaredClosure
 from ..fit.outputs import region_yields
-from ..fit.results import SearchResult
+from ..fit.results import PointResult, SearchResult
 from ..fit.validation import ClosureTest
 from .checks import background_checks, two_sample_test
 from .plots import draw_closure, draw_declared, draw_planes, draw_uncertainties
 
 PickClosures = Callable[[Sequence[ClosureTest]], Sequence[ClosureTest]]
 _MOST_ANSWERS, _MOST_OVERLAID = 6, 3
+_SYMBOLS = {"mass": "$m$", "m_x": "$m_X$", "m_y": "$m_Y$"}
 _AXES = {"mass": "Signal mass [GeV]", "m_x": "$m_X$ [GeV]", "m_y": "$m_Y$ [GeV]"}
 
 
@@ -56,14 +58,14 @@ def search_findings(result: SearchResult, drawn: PickClosures = list) -> Finding
         *_variations(result),
         *_efficiencies(result),
     ]
-    return Findings(_answer(result, points), checks, sections)
+    quantity = (
+        "cross section x branching fraction, in pb" if result.in_pb else "the signal, as a multiple of its sample"
+    )
+    return Findings(_answer(result, points), checks, sections, headline_table(points, quantity))
 
 
 def _answer(result: SearchResult, points: Sequence[LimitPoint]) -> list[str]:
-    quantity = "cross section x branching fraction" if result.in_pb else "the signal"
-    sentences = [limit_sentence(point, quantity, result.unit) for point in points[:_MOST_ANSWERS]]
-    if (more := len(result.points) - _MOST_ANSWERS) > 0:
-        sentences.append(f"The report lists {more} more signal points.")
+    sentences = failure_sentences(points)[:_MOST_ANSWERS]
     sentences += _significance_sentence(result)
     if not result.points:
         sentences.append("The job has no signal, so it sets no limit.")
@@ -98,6 +100,12 @@ def _looks(result: SearchResult) -> dict[str, Look]:
                     Look("Signal", VERMILION) if sample.signal else Look(literal(job.process_of(sample.name)))
                 )
     return looks
+
+
+def _label(point: PointResult) -> str:
+    """For legends."""
+    masses = (f"{_SYMBOLS.get(name, literal(name))} = {value:g}" for name, value in point.parameters.items())
+    return f"{', '.join(masses)} GeV" if point.parameters else literal(point.name)
 
 
 def _xlabels(result: SearchResult) -> dict[str, str]:
@@ -199,9 +207,10 @@ def _signal_region(result: SearchResult) -> list[Section]:
     if (fit := result.fit) is None:
         return []
     alike = [point for point in result.points if point.slices == result.slices and point.inference.limit]
+    alike.sort(key=lambda point: tuple(point.parameters.values()))
     every = max(1, math.ceil(len(alike) / _MOST_OVERLAID))
     signals = {
-        point.name: {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
+        _label(point): {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
         for point in alike[::every]
         if point.model and (limit := point.inference.limit)
     }
@@ -298,6 +307,7 @@ def _closure(result: SearchResult, drawn: PickClosures) -> Section:
             f"{name.replace('_', ' ')}: {target} data against {source} data with one weight for all "
             "(before) and with the ensemble's weights (after).",
             partial(draw_closure, drawn(tests), source=source, target=target),
+            [_closure_panel(name, test, source, target) for test in drawn(tests)],
         )
         for name, tests in groups.items()
         if drawn(tests)
@@ -328,6 +338,13 @@ def _closure(result: SearchResult, drawn: PickClosures) -> Section:
         rows,
     )
     return Section("Closure", [text], [table], plots, order=40)
+
+
+def _closure_panel(place: str, test: ClosureTest, source: str, target: str) -> Plot:
+    name = "_".join(
+        ("closure", place, *([] if test.category == EVERYTHING.name else [test.category]), test.variable.column)
+    )
+    return Plot(name, "", partial(draw_closure, [test], source=source, target=target))
 
 
 def _declared(result: SearchResult) -> list[Section]:

@@ -70,9 +70,7 @@ def test_real_files_skim_and_fill(reference_data, client, tmp_path, file, tagger
     assert tagger in notices
     assert tracks in notices
     assert result.summary["datasets"]["real"]["cutflow"]["in a region"] >= 8
-    ranks = histograms["anomaly_score/rank"].project(1).values()
-    assert np.count_nonzero(ranks) >= 3
-    assert (
-        histograms["anomaly/SR/source"].values().sum()
-        <= histograms["all/SR/source" if "all/SR/source" in histograms else "m_y/SR/source"].values().sum()
+    assert histograms["anomaly_score/rank"].project(1).values().astype(bool).sum() >= 3
+    assert histograms["anomaly_score/rank"].values().sum() == pytest.approx(
+        histograms["anomaly_score/m_x/scored"].values().sum()
     )
