@@ -3,12 +3,17 @@
 import argparse
 import resource
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
+
+import numpy as np
 
 from demitasse.core.arrays import Columns
 from demitasse.models.merged_photon import SHOWER_VARIABLES
 from demitasse.models.model import BUNDLED
 from demitasse.simulation.merged_photon import Conditions, gun
+from demitasse.simulation.merged_photon.calorimeter import TUNED
 from demitasse.simulation.merged_photon.events import Events
 from demitasse.training.merged_photon.settings import PhotonNNTraining, RegressorTraining
 from demitasse.training.merged_photon.train import train_photon_nn, train_regressor
@@ -24,15 +29,24 @@ CONDITIONS = (
 """A model that stands in for any detector should not lean on one level of noise or pileup."""
 
 
+SHOWERS_PER_CONDITION, SHAPE_SPREAD = 5, 0.06
+SHAPES = ("core_width", "body_width", "halo_width", "halo_share", "skirt_share", "central_material", "forward_material")
+"""No simulation has a real detector's showers, so these parameters vary too, by that relative spread."""
+
+
 def simulation(decays: int, *, heavy: bool) -> Iterator[Events]:
-    share = decays // len(CONDITIONS)
+    settings = list(product(CONDITIONS, range(SHOWERS_PER_CONDITION)))
+    share = decays // len(settings)
     # The demo and the tests use small seeds, and must not meet these events.
-    for seed, conditions in enumerate(CONDITIONS, start=1_000_000):
-        yield from gun(share, seed=seed, conditions=conditions)
-        yield from gun(share // 5, seed=seed, mass=(0, 0), conditions=conditions)
+    for seed, (conditions, _) in enumerate(settings, start=1_000_000):
+        factors = np.random.default_rng(seed).lognormal(0, SHAPE_SPREAD, len(SHAPES))
+        shower = TUNED._replace(**{name: getattr(TUNED, name) * k for name, k in zip(SHAPES, factors, strict=True)})
+        sample = partial(gun, seed=seed, conditions=conditions, shower=shower)
+        yield from sample(share)
+        yield from sample(share // 5, mass=(0, 0))
         if heavy:
-            yield from gun(share // 10, seed=seed, mass=(1.6, 3), pt=(30, 100), conditions=conditions)
-            yield from gun(share // 20, seed=seed, mass=(3, 5), pt=(60, 100), conditions=conditions)
+            yield from sample(share // 10, mass=(1.6, 3), pt=(30, 100))
+            yield from sample(share // 20, mass=(3, 5), pt=(60, 100))
 
 
 def truth(events: Events) -> Columns:

@@ -1,6 +1,7 @@
 """The examples in the docs and docstrings work."""
 
 import doctest
+import os
 import re
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def blocks(language, start=""):
     return [
         pytest.param(text, id=f"{page.stem}-{k}")
         for page in PAGES
+        if page.stem != "tutorial"
         for k, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
         if text.startswith(start)
     ]
@@ -49,6 +51,29 @@ def test_a_script_runs(text, tmp_path):
     (tmp_path / "example.py").write_text(text)
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    job, printed = tmp_path / "job.yaml", ""
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.M | re.S):
+        if language == "yaml":
+            job.write_text(text if text.startswith("analysis:") else job.read_text() + text)
+        elif module := re.match(r"# (\w+\.py)\n", text):
+            (tmp_path / module[1]).write_text(text)
+        else:
+            command = [sys.executable, "-c", text] if language == "python" else ["bash", "-ec", text]
+            done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            printed = done.stdout
+    assert 0 < float(printed.split()[0]) < 1
+    assert "trigger" in (tmp_path / "out/datacard.txt").read_text()
+    assert (tmp_path / "out/plots/closure_score.png").is_file()
+
+
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in import_module("demitasse.jobs").__all__ if f"`{name}" not in page] == []
 
 
 def test_the_cluster_examples_cover_every_kind():

@@ -1,5 +1,6 @@
 """What H -> AA reads, selects, infers and fills."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +18,13 @@ from ...processors.merged_photon.algorithms import Inputs, MassColumns
 from ...processors.merged_photon.fills import hit_spectrum
 from ...processors.merged_photon.mass_plane import OUTPUTS, MassCalibration, MassPlane
 from ...processors.merged_photon.selections import HiggsSelection
-from ...processors.reweighting.layout import Category, Regions
+from ...processors.reweighting.layout import EVERYTHING, Category, Regions
 from ...processors.selection import Fill, Survivors
 from .settings import REGRESSOR, HaaJob
 
 HaaContext = Context[HaaJob]
 BIN_WIDTH = 0.05
+BY_UNCERTAINTY = ("sharp", "broad")
 OFF_DIAGONAL = Variable("off_diagonal", "Distance from the diagonal", edges=(0, 0.35, 1))
 FEATURES = (
     Variable("pt_1", r"Leading $p_T$", "GeV", np.linspace(30, 120, 31)),
@@ -48,7 +50,10 @@ def regions(job: HaaJob) -> Regions:
         training="CR",
         validation="VR",
         signal="SR",
-        categories=[Category(name, name, slices=OFF_DIAGONAL) for name in ("sharp", "broad")],
+        categories=[
+            replace(EVERYTHING, slices=OFF_DIAGONAL),
+            *(Category(name, name, slices=OFF_DIAGONAL) for name in BY_UNCERTAINTY),
+        ],
         labels={"sidebands": "sideband", "higgs_window": "Higgs window"},
     )
 

@@ -13,16 +13,21 @@ from ...core.histograms import Counts, Filled
 from ...core.plain import plain
 from ...fits.morphing import morphed
 from ...jobs.analysis import Context
+from ...processors.reweighting.layout import EVERYTHING
 from ..binned_fit.settings import of_year
 from ..reweighted import SearchResult
 from ..reweighted.fit.background import Slice
-from .events import OFF_DIAGONAL
+from .events import BY_UNCERTAINTY, OFF_DIAGONAL
 from .settings import HaaJob, Interpolated
+
+_LIGHT = 0.35
+"""GeV. Under a heavier signal the background is too thin to split, and its bins would be merged."""
 
 
 def channels(job: HaaJob, masses: Mapping[str, float]) -> Sequence[Slice]:
     """The plane of the two masses, folded about its diagonal."""
-    categories = ("sharp", "broad") if job.sharp_below else ("broad",)
+    is_light = masses.get("mass", 0) < _LIGHT
+    categories = BY_UNCERTAINTY if job.sharp_below and is_light else (EVERYTHING.name,)
     return [Slice(category, window) for category in categories for window in pairwise(OFF_DIAGONAL.edges)]
 
 

@@ -56,7 +56,7 @@ class HaaJob(ResonanceJob):
     calibration: InputFile | None = None
     """The `mass_calibration.json` of a merged_photon job with the same regressor. It applies to all simulation."""
     sharp_below: PositiveFloat | None = 0.2
-    """Events whose two predicted uncertainties add in quadrature to less are fitted apart from the others."""
+    """For a light A, events whose two predicted uncertainties add in quadrature to less are fitted apart."""
     mass_step: Annotated[Annotated[float, Field(ge=0.01)] | None, Affects.FIT] = 0.1
     """Between the signals' masses, limits are also set at multiples of this, on interpolated templates."""
     higgs_cross_section_pb: Annotated[PositiveFloat, Affects.FIT] = 55.6

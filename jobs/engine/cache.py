@@ -92,7 +92,7 @@ class FileCache:
     def _load(self, name: str, piece: tuple[int, int]) -> ak.Array | None:
         path = self._place(name, piece)
         try:
-            with np.load(io.BytesIO(self._filesystem.cat_file(path))) as stored:
+            with np.load(io.BytesIO(self._read(path))) as stored:
                 buffers = dict(stored)
             array = ak.from_buffers(str(buffers.pop("form")), piece[1] - piece[0], buffers)
         except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
@@ -104,6 +104,10 @@ class FileCache:
             with suppress(OSError):
                 Path(path).touch()  # What was used last is deleted last.
         return array
+
+    def _read(self, path: str) -> bytes:
+        with self._filesystem.open(path, "rb", cache_type="none") as file:
+            return bytes(file.read())
 
     def _write(self, path: str, content: bytes) -> None:
         self._filesystem.makedirs(self._path, exist_ok=True)

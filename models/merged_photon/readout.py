@@ -50,14 +50,14 @@ def hit_counts(images: Images) -> Array:
     return np.bincount(cell, minlength=len(PLACES) * bins).reshape(len(PLACES), bins)[:, 1:-1]
 
 
-def training_spectrum(images: Images) -> dict[str, JsonValue]:
-    """For a card: the fewest and the most hits per image, over consecutive parts of the sample.
+def training_spectrum(images: Images, used: Array) -> dict[str, JsonValue]:
+    """For a card: the fewest and the most hits per image, over consecutive parts of the `used` images.
 
     Files of different conditions follow one another, so the parts span the conditions that training saw.
     """
-    size = int(np.clip(len(images) // 40, 2000, 20_000))
-    parts = [part for part in images.batches(size) if len(part) >= min(size, len(images)) / 2]
-    spectra = np.array([hit_counts(part) / len(part) for part in parts])
+    size = int(np.clip(len(used) // 40, 2000, 20_000))
+    parts = np.array_split(used, max(len(used) // size, 1))
+    spectra = np.array([hit_counts(images.take(part)) / len(part) for part in parts])
     fewest, most = spectra.min(axis=0).round(3), spectra.max(axis=0).round(3)
     return {"edges": list(SPECTRUM_EDGES), "fewest": fewest.tolist(), "most": most.tolist()}
 

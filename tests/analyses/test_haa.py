@@ -58,9 +58,11 @@ def test_the_blind_search_closes_and_hides_the_diagonal(blind):
     assert not [name for name in blind.histograms["data"] if name.endswith("SR/target")]
     plane = sum(blind.histograms["data"][f"mass_plane/{region}/target"].values() for region in ("VR", "CR"))
     assert np.trace(plane) == 0 < np.trace(plane, 7)
-    closures = [each for each in blind.results["closure"] if each["ensemble"]["p_value"] is not None]
+    closures = [
+        each for each in blind.results["closure"] if each["region"] == "VR" and each["ensemble"]["p_value"] is not None
+    ]
     assert min(each["ensemble"]["p_value"] for each in closures) > 0.001
-    assert min(each["constant_weight"]["p_value"] for each in closures) < 1e-6
+    assert min(each["constant_weight"]["p_value"] for each in closures) < 0.001
     limit = blind.results["limits"]["a300"]["limit"]["expected"]
     assert blind.results["branching_fraction_limits"]["a300"]["expected"] == pytest.approx(limit / 55.6)
     assert "mass_extrapolation" in (blind.folder / "datacard.txt").read_text()

@@ -50,3 +50,18 @@ def test_a_fit_that_raises_anything_leaves_the_histograms(toy):
     with pytest.raises(ZeroDivisionError):
         toy.run([toy.write("a.root")], until="fit")
     assert (toy.out / "histograms.root").is_file()
+
+
+def test_another_label_redraws_the_plots_and_fits_nothing(toy):
+    names = [toy.write("a.root")]
+    first = toy.run(names, until="fit", plot_label="CMS Work in progress")
+    picture, stored = (toy.out / f"plots/{first.summary['plots'][0]}.png"), (toy.out / "histograms.root").stat()
+    before = picture.read_bytes()
+    second = toy.run(names, until="fit", plot_label="CMS Preliminary")
+    assert picture.read_bytes() != before
+    assert "fit" in first.summary["seconds"]
+    assert "fit" not in second.summary["seconds"]
+    assert (toy.out / "histograms.root").stat().st_mtime_ns == stored.st_mtime_ns
+    assert (second.results, second.summary["job"]["plot_label"]) == (first.results, "CMS Preliminary")
+    toy.run(names, until="fit", plot_label="CMS Work in progress")
+    assert picture.read_bytes() == before

@@ -164,3 +164,19 @@ def test_a_foreign_network_with_other_conventions(tmp_path, decays):
     window = images.dense()[:, 11:19, 11:19]
     expected = 2 * (np.sqrt(window / window.sum(axis=(1, 2), keepdims=True)) * weights[..., 0].T).sum(axis=(1, 2)) - 0.3
     np.testing.assert_allclose(MassRegressor(Model.load(path), foreign).estimate(images).mass, expected, rtol=1e-4)
+
+
+def test_a_foreign_network_with_an_input_for_each_number_that_gives_mass_over_energy(tmp_path, decays):
+    class Probe(torch.nn.Module):
+        def forward(self, image, column, eta):
+            return image[:, 0, 15, 15] + column[:, 0] + 10 * eta
+
+    path, images = tmp_path / "three.onnx", decays.images.take(np.arange(9))
+    torch.onnx.export(Probe(), (torch.zeros(1, 1, 32, 32), torch.zeros(1, 1), torch.zeros(1)), path, dynamo=False)
+    description = {"channels": ["energy"], "energy_scale": 1, "seed_inputs": {"column": 360, "eta": 1}}
+    foreign = ForeignRegressor(file=path, output_scale=1, output_is="mass_over_energy", **description)
+    dense, row = images.dense(), images.ieta + np.where(images.ieta > 0, 84, 85)
+    energy = dense.sum(axis=(1, 2))
+    eta = (row + dense.sum(axis=2) @ np.arange(-15, 17) / energy - 84.5) * 0.0174
+    expected = (dense[:, 15, 15] + (images.iphi - 1) / 360 + 10 * eta) * energy
+    np.testing.assert_allclose(MassRegressor(Model.load(path), foreign).estimate(images).mass, expected, rtol=1e-4)

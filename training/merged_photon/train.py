@@ -150,7 +150,10 @@ def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
     floored = settings.floor.apply if settings.floor and settings.network == "sparse" else lambda images: images
     parts = [regressor.image_ranges(floored(batch)) for batch in images.batches(20_000)]
     ranges = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    on_card: dict[str, JsonValue] = {"hit_spectrum": training_spectrum(images)} if settings.hits == "all" else {}
+    in_range = np.flatnonzero(drawn.mass <= np.float32(settings.max_mass))
+    on_card: dict[str, JsonValue] = (
+        {"hit_spectrum": training_spectrum(images, in_range)} if settings.hits == "all" else {}
+    )
     if settings.network == "resnet":
         resnet, papers = partial(ResNet, max_mass=settings.max_mass), Recipe(80, 256, 5e-4, decay_share=0.2)
         on_card |= {"floor": None, "vary": None, "start": "random"}
@@ -180,16 +183,18 @@ def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
 
 def _sparse_recipe(draws: int, settings: RegressorTraining) -> Recipe:
     """Small samples need small batches to get enough steps. Large ones need fewer passes, and less holding back."""
-    bundled = RegressorTraining()
+    bundled, batch_size = RegressorTraining(), int(np.clip(2 ** round(math.log2(draws / 90)), 128, 1024))
     has_same_task = all(
         getattr(settings, name) == getattr(bundled, name) for name in ("max_mass", "continuation", "hits")
     )
     if settings.start == "builtin" and has_same_task:
         # Small steps adapt the weights to the sample, and keep what a far larger one has taught them.
-        return Recipe(epochs=12, batch_size=512, learning_rate=0.0003, decay_share=1, muon_weight_decay=0.02)
+        return Recipe(
+            epochs=12, batch_size=min(batch_size, 512), learning_rate=0.0003, decay_share=1, muon_weight_decay=0.02
+        )
     return Recipe(
         epochs=int(np.clip(12e6 / draws, 10, 100)),
-        batch_size=int(np.clip(2 ** round(math.log2(draws / 90)), 128, 1024)),
+        batch_size=batch_size,
         learning_rate=0.01,
         decay_share=1,
         muon_weight_decay=0.3 * min(1, (1e5 / draws) ** 0.75),
