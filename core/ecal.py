@@ -136,7 +136,7 @@ class Images:
         return cls(offsets, cells, energies, ieta.astype(np.int16), iphi.astype(np.int16))
 
     def dense(self) -> Array:
-        """(n, 32, 32) float32. That is 4 kB an image, so call it on `batches`."""
+        """(n, 32, 32) float32. That is 4 kB per image, so call it on `batches`."""
         images = np.zeros((len(self), CELLS), np.float32)
         images[self.owners(), self.cells] = self.energies
         return images.reshape(-1, SIZE, SIZE)
@@ -175,7 +175,7 @@ class Images:
             )
 
     def columns(self) -> Columns:
-        """Arrays that can be joined end to end. `hit_cells` and `hit_energies` have a row a hit, not a row an image."""
+        """Arrays that can be joined end to end. `hit_cells` and `hit_energies` have a row per hit, not per image."""
         return {
             "ieta": self.ieta,
             "iphi": self.iphi,

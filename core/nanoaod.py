@@ -27,7 +27,7 @@ def write_nanoaod(
     texts: Mapping[str, str] | None = None,
     text_trees: Mapping[str, str] | None = None,
 ) -> None:
-    """Write flat and jagged `branches` (`"event"`, `"Jet_pt"`) as the `Events` tree, with one `nJet` a collection.
+    """Write flat and jagged `branches` (`"event"`, `"Jet_pt"`) as the `Events` tree, with one `nJet` per collection.
 
     `runs` is the one row of a `Runs` tree, and `texts` are strings stored beside the trees. Each of
     `text_trees` becomes a tree with a row for each byte of one line of text. `hadd` joins those, while it keeps only
@@ -61,7 +61,7 @@ def is_counter(name: str, branches: Collection[str]) -> bool:
 
 
 def grouped(branches: Mapping[str, Any]) -> dict[str, ak.Array]:
-    """Flat branch names as uproot writes them: one record a collection."""
+    """Flat branch names as uproot writes them: one record per collection."""
     columns: dict[str, ak.Array] = {}
     collections: dict[str, dict[str, ak.Array]] = {}
     generated = counters(branches)

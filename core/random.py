@@ -17,14 +17,14 @@ def _mix(state: Array, value: Array | int) -> Array:
 
 
 def event_keys(run: Array, block: Array, event: Array) -> Array:
-    """One uint64 an event, from its run, luminosity block and event numbers."""
+    """One uint64 per event, from its run, luminosity block and event numbers."""
     return _mix(_mix(_mix(np.zeros(len(run), np.uint64), run), block), event)
 
 
 def uniform(keys: Array, *, seed: int, purpose: str, index: Array | int = 0) -> Array:
     """A number in (0, 1) for each key. Another `purpose` or `index` gives independent numbers.
 
-    `index` broadcasts against `keys`: `keys[:, None]` with `np.arange(k)` draws k numbers an event.
+    `index` broadcasts against `keys`: `keys[:, None]` with `np.arange(k)` draws k numbers per event.
     """
     bits = _mix(_mix(_mix(keys, seed), zlib.crc32(purpose.encode())), index)
     return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52

@@ -5,7 +5,7 @@ This is the front door: it has every name that a user's analysis needs.
 
 from typing import TYPE_CHECKING
 
-from ..core.lazy import lazy_exports
+from ..core.lazy import export_lazily
 
 if TYPE_CHECKING:
     from ..analyses.reweighted import Category as Category
@@ -37,22 +37,5 @@ if TYPE_CHECKING:
     from .report.content import Table as Table
     from .result import Result as Result
 
-_MODULES = {
-    "..analyses.reweighted": ["Category", "Regions", "ResonanceJob", "ReweightedSearch", "SearchJob"],
-    "..core.settings": ["Affects"],
-    "..processors.binned": ["Variable"],
-    "..processors.corrections.correction": ["Correction", "Variation"],
-    "..processors.histograms": ["Histogram"],
-    "..processors.selection": ["Selected", "selected"],
-    ".analysis": ["Analysis", "Need", "Network", "Outputs", "TrainingStep"],
-    ".job": ["Job"],
-    ".own_processor.running": ["run_processor"],
-    ".pipeline": ["check", "processors", "run"],
-    ".report.content": ["Check", "Findings", "Plot", "Section", "Table"],
-    ".result": ["Result"],
-}
-if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _MODULES.values() for name in names)
-
-# Lazy, because workers and `demitasse --help` import this package and need almost none of it.
-__getattr__ = lazy_exports(__name__, {name: module for module, names in _MODULES.items() for name in names})
+# Workers and `demitasse --help` import this package, and need almost none of it.
+export_lazily(__name__)

@@ -140,7 +140,7 @@ class Outputs:
 
 
 @dataclass(frozen=True)
-class Sample:
+class StarterFile:
     """A file given to `demitasse init`."""
 
     path: str
@@ -157,12 +157,12 @@ class Sample:
 class Starter:
     """An analysis's part of the job file that `demitasse init` prints."""
 
-    dataset_keys: Callable[[Sample], dict[str, Any]]
+    dataset_keys: Callable[[StarterFile], dict[str, Any]]
     """Keys of the file's dataset, beyond `files`, `sum_of_weights` and a `kind` of data or simulation.
 
     A value of None is printed as a blank that the user must fill in.
     """
-    settings: Callable[[Sequence[Sample]], str]
+    settings: Callable[[Sequence[StarterFile]], str]
     """Commented YAML. What has no safe default is left blank, with the choices in a comment."""
 
 

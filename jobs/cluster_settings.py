@@ -12,7 +12,7 @@ LOOPBACK = "127.0.0.1:0"
 class ClusterSettings(Settings):
     kind: Literal["local", "scheduler", "htcondor", "slurm", "gateway", "factory"] = "local"
     workers: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """Local: how many (default: one a core). Batch and Gateway: the most that are asked for (default: 50)."""
+    """Local: how many (default: one per core). Batch and Gateway: the most that are asked for (default: 50)."""
     minimum_workers: NonNegativeInt = 0
     """Batch and Gateway clusters scale between this and `workers`."""
     address: str | None = None

@@ -90,7 +90,7 @@ def _run_stages(
 
 
 def check(job: JobSource, *, open_files: int | None = None, on_cluster: bool = False) -> Plan | None:
-    """Raise what `run` would raise before its first event, or in a dataset's first thousand.
+    """Check a job: raise what `run` would raise before its first event, or in a dataset's first thousand.
 
     Opens all files, or `open_files` of each dataset and those local ones that are not there. That happens here, or
     with `on_cluster` on one worker of the job's cluster, which also tries to write to `skim.url` and `cache`.
@@ -126,7 +126,7 @@ def _one_worker(job: Job | ProcessorJob, folder: Path, stack: ExitStack) -> Clus
 
 
 def processors(job: JobSource) -> dict[str, Filler]:
-    """Each dataset's coffea processor, to run under a `Runner` of your own. The job must name its models.
+    """Make each dataset's coffea processor, to run under a `Runner` of your own. The job must name its models.
 
     The histograms come back unscaled, beside the `sum_of_weights` of the events that were processed.
     """

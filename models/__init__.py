@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from ..core.lazy import lazy_exports
-from .any_onnx import predict
-from .card import Card, Input
-from .model import Model
+from ..core.lazy import export_lazily
 
 if TYPE_CHECKING:
-    from .ensemble import RatioEnsemble
-    from .merged_photon import MassRegressor
+    from .any_onnx import predict as predict
+    from .card import Card as Card
+    from .card import Input as Input
+    from .ensemble import RatioEnsemble as RatioEnsemble
+    from .merged_photon import MassRegressor as MassRegressor
+    from .model import Model as Model
 
-# Lazy, so that reading a card does not load numba.
-__getattr__ = lazy_exports(__name__, {"MassRegressor": ".merged_photon", "RatioEnsemble": ".ensemble"})
-__all__ = ["Card", "Input", "MassRegressor", "Model", "RatioEnsemble", "predict"]
+# Reading a card must not load numba.
+export_lazily(__name__)

@@ -1,5 +1,6 @@
 """Runs an ONNX file from any framework on plain arrays."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def run_any(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
     rows = len(next(iter(feeds.values())))
     fixed = next((each.shape[0] for each in inputs if each.shape and isinstance(each.shape[0], int)), None)
     # Without any row, one of padding shows how many values each output has.
-    padded = max(rows, 1) if fixed is None else fixed * max(-(-rows // fixed), 1)
+    padded = max(rows, 1) if fixed is None else fixed * max(math.ceil(rows / fixed), 1)
     cast = {}
     for each in inputs:
         if each.type not in TYPES:

@@ -87,7 +87,7 @@ class RatioEnsemble:
         return float(self._stored("median_factor"))
 
     def predict(self, x: Inputs) -> Array:
-        """Target density over source density, both normalised to 1. Shape (n, members), float32."""
+        """Give each member's ratio of the target density to the source density. Shape (n, members), float32."""
         return self.model.run({INPUT: self._matrix(x)}, batch=_ROWS)[0]
 
     def weights(self, x: Inputs) -> Array:

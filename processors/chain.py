@@ -16,7 +16,7 @@ from .changed_events import EVERY_BRANCH, as_varied, overlaid, relinked, with_br
 from .columns import has_branch, values
 from .corrections.correction import Correction, Measurement, Variation
 from .guards import Guards
-from .inference import Inference, with_outputs
+from .inference import NetworkStep, with_outputs
 from .intake import FINITE, Intake
 from .repeats import EventSample
 from .selection import Cutflow, IgnoresObjects, Selected, Selection, Survivors
@@ -35,11 +35,11 @@ class Chain:
     guards: Guards = field(default_factory=Guards)
     corrections: tuple[Correction, ...] = ()
     """Those that give branches or cuts, and the networks whose inputs are all branches."""
-    region_networks: tuple[Inference, ...] = ()
+    region_networks: tuple[NetworkStep, ...] = ()
     """The networks whose outputs decide an event's region."""
     regions: Callable[[Selected], Selected] | None = None
     """Drops the events that are hidden, or in no region."""
-    networks: tuple[Inference, ...] = ()
+    networks: tuple[NetworkStep, ...] = ()
     weights: tuple[Correction, ...] = ()
     measurements: tuple[Measurement, ...] = ()
 
@@ -151,7 +151,7 @@ class Chunk:
         else:
             selected = _after_cuts(cuts, chain.selection, events)
 
-        def inferred(selected: Selected, networks: tuple[Inference, ...]) -> Survivors:
+        def inferred(selected: Selected, networks: tuple[NetworkStep, ...]) -> Survivors:
             unweighted = np.ones(len(selected.entries))
             survivors = Survivors(events, selected.entries, selected.columns, unweighted, variation is None)
             for network in networks:
@@ -206,7 +206,7 @@ class Chunk:
                 self._corrected[index] = result, events
         return events, given, changed, cuts
 
-    def _infer(self, network: Inference, survivors: Survivors, changed: set[str]) -> Survivors:
+    def _infer(self, network: NetworkStep, survivors: Survivors, changed: set[str]) -> Survivors:
         if survivors.nominal:
             outputs = network(survivors)
             self._inferred[network.name] = survivors, outputs

@@ -30,7 +30,7 @@ def has_branch(events: ak.Array, name: str) -> bool:
 
 
 def values(events: ak.Array, name: str) -> Array:
-    """All values of a branch in one flat array: one an event, or the objects of each event in turn."""
+    """All values of a branch in one flat array: one per event, or the objects of each event in turn."""
     if stored := _stored(events, name):
         bounds, flat = stored
         return flat if bounds is None else flat[bounds[0] : bounds[-1]]
@@ -73,7 +73,7 @@ def _stored(events: ak.Array, name: str) -> tuple[Array | None, Array] | None:
 
 
 def identity_keys(events: ak.Array) -> Array:
-    """Keys for `core.random`, one an event."""
+    """Keys for `core.random`, one per event."""
     return event_keys(*(values(events, name) for name in EVENT_ID))
 
 

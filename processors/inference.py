@@ -14,7 +14,7 @@ from .selection import Survivors
 
 
 @dataclass(frozen=True)
-class Inference:
+class NetworkStep:
     name: str
     inputs: tuple[str, ...]
     predict: Callable[[Survivors], Columns]

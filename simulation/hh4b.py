@@ -120,10 +120,12 @@ def signal(events: int, *, mass: float, seed: int = 0) -> dict[str, Any]:
 
 
 def write_multijet(path: Path, events: int, *, seed: int = 0) -> None:
+    """Write a NanoAOD file of simulated multijet events, to stand in for data."""
     write_nanoaod(path, multijet(events, seed=seed))
 
 
 def write_signal(path: Path, events: int, *, mass: float, seed: int = 0) -> None:
+    """Write a NanoAOD file of a simulated resonance that decays to HH -> 4b. `mass` is in GeV."""
     runs = {"genEventCount": events, "genEventSumw": float(events), "genEventSumw2": float(events)}
     write_nanoaod(path, signal(events, mass=mass, seed=seed), runs=runs)
 

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from ..core.lazy import lazy_exports
+from ..core.lazy import export_lazily
 
 if TYPE_CHECKING:
-    from .density_ratio import fit_density_ratio
+    from .density_ratio import fit_density_ratio as fit_density_ratio
 
-# Lazy, because jobs read the settings in this room where torch is not installed.
-__getattr__ = lazy_exports(__name__, {"fit_density_ratio": ".density_ratio"})
-__all__ = ["fit_density_ratio"]
+# Jobs read the settings in this room where torch is not installed.
+export_lazily(__name__)

@@ -18,14 +18,14 @@ from ..models.ensemble import INPUT, KIND, OUTPUT, RatioEnsemble, out_of_bag_mea
 from ..models.model import Device
 from .device import torch_device
 from .export import with_card
-from .ratio_events import Events, comparison_size
+from .ratio_events import RatioEvents, comparison_size
 from .ratio_fit import Progress, best_penalty, blocks, fit_stack, no_progress
-from .ratio_inputs import Sample, checked_samples, effective_size
+from .ratio_inputs import RatioSample, checked_samples, effective_size
 from .ratio_losses import LOG_RATIO_LIMIT, LossPair, make_loss
 from .ratio_settings import Preset, RatioSettings
 from .scaling import Scaling
 from .stack_graph import Graph, add_stack
-from .stacked import Stack
+from .stacked import StackedNetworks
 from .two_sample import two_sample_test
 
 
@@ -124,7 +124,7 @@ def fit_density_ratio(
     return RatioEnsemble(with_card(_graph(stack, scaling, cap, factors), card))
 
 
-def _graph(stack: Stack, scaling: Scaling, cap: float, factors: Array) -> onnx.ModelProto:
+def _graph(stack: StackedNetworks, scaling: Scaling, cap: float, factors: Array) -> onnx.ModelProto:
     """Raw inputs, (n, features), to each member's normalised ratio, (n, members)."""
     graph = Graph(INPUT, len(scaling.offset))
     limits = (np.array(limit, np.float32) for limit in (-LOG_RATIO_LIMIT, math.log(cap)))
@@ -144,13 +144,15 @@ def _recipe(settings: RatioSettings | Preset, members: int | None) -> RatioSetti
         raise TrainingError(f"{first['loc'][0]}: {first['msg']}, not {first['input']!r}.") from None
 
 
-def _resampled(sample: Sample, scaling: Scaling, members: int, seed: int, device: torch.device) -> Events:
+def _resampled(sample: RatioSample, scaling: Scaling, members: int, seed: int, device: torch.device) -> RatioEvents:
     counts = poisson_counts(sample.keys, members=members, seed=seed)
     weights = (sample.weights / sample.weights.mean()).astype(np.float32)
-    return Events.of(*(torch.from_numpy(array).to(device) for array in (scaling(sample.x), counts, weights)))
+    return RatioEvents.of(*(torch.from_numpy(array).to(device) for array in (scaling(sample.x), counts, weights)))
 
 
-def _split(role: str, events: Events, keys: Array, recipe: RatioSettings, seed: int) -> tuple[Events, Events | None]:
+def _split(
+    role: str, events: RatioEvents, keys: Array, recipe: RatioSettings, seed: int
+) -> tuple[RatioEvents, RatioEvents | None]:
     """The events to fit, and those that decide when to stop."""
     draw = torch.from_numpy(uniform(keys, seed=seed, purpose="ratio split")).to(events.x.device)
     training_end = 1 - recipe.test_share
@@ -168,7 +170,7 @@ def _split(role: str, events: Events, keys: Array, recipe: RatioSettings, seed: 
     return parts
 
 
-def _cap(recipe: RatioSettings, source: Events) -> float:
+def _cap(recipe: RatioSettings, source: RatioEvents) -> float:
     """Where target events have no source events nearby, the loss drives the ratio up without limit.
 
     At the square root of the sample size, one capped event moves a yield by no more than that yield's statistical
@@ -179,11 +181,11 @@ def _cap(recipe: RatioSettings, source: Events) -> float:
 
 
 @torch.no_grad()
-def _raw_ratio(stack: Stack, cap: float, x: torch.Tensor) -> torch.Tensor:
+def _raw_ratio(stack: StackedNetworks, cap: float, x: torch.Tensor) -> torch.Tensor:
     return stack(x.T).clamp_(min=-LOG_RATIO_LIMIT).exp_().clamp_(max=cap)
 
 
-def _normalisation(stack: Stack, cap: float, source: Events) -> tuple[Array, float]:
+def _normalisation(stack: StackedNetworks, cap: float, source: RatioEvents) -> tuple[Array, float]:
     """The factors with which each member's ratio averages to 1 over its own resampled source events.
 
     Also the mean of those normalised ratios over the events that a member did not see. Fitting lowers the ratio at the
@@ -205,7 +207,7 @@ def _normalisation(stack: Stack, cap: float, source: Events) -> tuple[Array, flo
     return 1 / means.cpu().numpy(), optimism
 
 
-def _source_weights(stack: Stack, cap: float, source: Events, factors: Array) -> Array:
+def _source_weights(stack: StackedNetworks, cap: float, source: RatioEvents, factors: Array) -> Array:
     """Each event's mean, median and out-of-bag weight, and the part of its mean that is at the cap. (4, events)"""
     summary = np.empty((4, len(source)))
     middle = [(stack.members - 1) // 2, stack.members // 2]

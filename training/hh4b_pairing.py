@@ -17,7 +17,7 @@ from .export import with_card
 from .ratio_fit import Progress
 from .scaling import Scaling
 from .stack_graph import Graph, add_stack
-from .stacked import Adam, Stack, one_cycle
+from .stacked import Adam, StackedNetworks, one_cycle
 
 FOLDS, HIDDEN, BATCH, LEARNING_RATE = 3, (24, 24), 256, 0.02
 MIN_EVENTS = 100
@@ -59,10 +59,12 @@ def fit_pairing(
 
 def _trained(
     features: Array, right: Array, trains: Array, generator: torch.Generator, progress: Progress | None
-) -> Stack:
+) -> StackedNetworks:
     """`trains` is (folds, events): whether a fold's network may learn from an event."""
     x, labels, allowed = (torch.tensor(array, device=generator.device) for array in (features, right, trains))
-    stack = Stack.initialised(FOLDS, (x.shape[2], *HIDDEN), activation="silu", linear_term=False, generator=generator)
+    stack = StackedNetworks.initialised(
+        FOLDS, (x.shape[2], *HIDDEN), activation="silu", linear_term=False, generator=generator
+    )
     optimiser = Adam(stack.parameters, [0.3 / len(x)] * len(stack.parameters), memory=0.99)
     steps = round(min(15 * math.sqrt(len(x)), 5000))
     for step in range(steps):

@@ -12,7 +12,7 @@ _DRAWN_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
-class Events:
+class RatioEvents:
     x: Tensor
     """(events, features), scaled."""
     counts: Tensor
@@ -66,7 +66,7 @@ class Events:
                     )
 
 
-def comparison_size(source: Events, target: Events) -> float:
+def comparison_size(source: RatioEvents, target: RatioEvents) -> float:
     """A comparison of the two samples has the statistical error of one sample of this size."""
     return 1 / (1 / source.effective_size + 1 / target.effective_size)
 

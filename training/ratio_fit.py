@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .ratio_events import Events, comparison_size
+from .ratio_events import RatioEvents, comparison_size
 from .ratio_losses import Loss
 from .ratio_settings import RatioSettings
-from .stacked import Adam, Stack, direct_terms, one_cycle
+from .stacked import Adam, StackedNetworks, direct_terms, one_cycle
 
 Progress = Callable[[int, int], None]
 
@@ -25,16 +25,16 @@ def no_progress(done: int, steps: int) -> None:
 
 
 def fit_stack(
-    source: Events,
-    target: Events,
-    validation: tuple[Events, Events] | None = None,
+    source: RatioEvents,
+    target: RatioEvents,
+    validation: tuple[RatioEvents, RatioEvents] | None = None,
     *,
     loss: Loss,
     penalty: float | Tensor,
     settings: RatioSettings,
     generator: torch.Generator,
     progress: Progress = no_progress,
-) -> Stack:
+) -> StackedNetworks:
     """One network for each column of the counts. With `validation` each stops early; without, all run one cycle.
 
     `penalty` is one number, or one for each member.
@@ -42,7 +42,7 @@ def fit_stack(
     # glibc hands freed memory back at every step, to be faulted in again, until it has seen one large block freed.
     torch.empty(30 << 20, dtype=torch.uint8)
     settings = settings.for_size(comparison_size(source, target))
-    stack = Stack.initialised(
+    stack = StackedNetworks.initialised(
         len(source.totals),
         (source.x.shape[1], *(settings.hidden or ())),
         activation=settings.activation,
@@ -61,7 +61,7 @@ def fit_stack(
 
 
 def best_penalty(
-    source: Events, target: Events, *, loss: Loss, settings: RatioSettings, generator: torch.Generator
+    source: RatioEvents, target: RatioEvents, *, loss: Loss, settings: RatioSettings, generator: torch.Generator
 ) -> float:
     """Of three penalties, the one whose small trial ensemble has the lowest loss on events that it did not see."""
     size, device = comparison_size(source, target), generator.device
@@ -75,8 +75,10 @@ def best_penalty(
     for events in (source, target):
         rows = torch.randperm(len(events), generator=generator, device=device)[:_TRIAL_EVENTS]
         check, fit = rows.tensor_split([int(_TRIAL_HOLDOUT * len(rows))])
-        fitted.append(Events.of(events.x[fit], events.counts[fit[:, None], columns], events.weights[fit]))
-        held_out.append(Events.of(events.x[check], torch.ones(len(check), 1, device=device), events.weights[check]))
+        fitted.append(RatioEvents.of(events.x[fit], events.counts[fit[:, None], columns], events.weights[fit]))
+        held_out.append(
+            RatioEvents.of(events.x[check], torch.ones(len(check), 1, device=device), events.weights[check])
+        )
     trial = fit_stack(
         fitted[0],
         fitted[1],
@@ -92,12 +94,14 @@ def best_penalty(
     return float(candidates[losses.nan_to_num(math.inf).argmin()])
 
 
-def blocks(stack: Stack, events: int) -> Iterator[slice]:
+def blocks(stack: StackedNetworks, events: int) -> Iterator[slice]:
     rows = max(64, _BLOCK_VALUES // (stack.members * max(weight.shape[1] for weight in stack.weights)))
     return (slice(start, start + rows) for start in range(0, events, rows))
 
 
-def _total_loss(stack: Stack, source: Events, target: Events, loss: Loss, *, averaged: int = 1) -> Tensor:
+def _total_loss(
+    stack: StackedNetworks, source: RatioEvents, target: RatioEvents, loss: Loss, *, averaged: int = 1
+) -> Tensor:
     """Of each member, or of the mean output of each run of `averaged` members."""
     total = torch.zeros(stack.members // averaged, device=source.x.device)
     for events in (source, target):
@@ -109,9 +113,9 @@ def _total_loss(stack: Stack, source: Events, target: Events, loss: Loss, *, ave
 
 @dataclass(frozen=True)
 class _Fit:
-    stack: Stack
-    source: Events
-    target: Events
+    stack: StackedNetworks
+    source: RatioEvents
+    target: RatioEvents
     loss: Loss
     penalty: Tensor
     """(members or 1, 1, 1)"""
@@ -131,7 +135,7 @@ class _Fit:
             optimiser.step(self._gradients(x, shares, half), self.settings.learning_rate * one_cycle(step, steps))
             progress(step + 1, steps)
 
-    def run_until_no_better(self, validation: tuple[Events, Events], progress: Progress) -> None:
+    def run_until_no_better(self, validation: tuple[RatioEvents, RatioEvents], progress: Progress) -> None:
         """Batches hold the two samples in their natural proportion. Each member ends at its own best epoch."""
         settings, parameters = self.settings, self.stack.parameters
         sizes = len(self.source), len(self.target)

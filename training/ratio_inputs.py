@@ -16,7 +16,7 @@ MIN_EVENTS = 20
 
 
 @dataclass(frozen=True)
-class Sample:
+class RatioSample:
     """Events in the order of their keys, without those of weight 0."""
 
     x: Array
@@ -27,7 +27,9 @@ class Sample:
 _Given = tuple[ArrayLike, ArrayLike | None, ArrayLike | None]
 
 
-def checked_samples(source: _Given, target: _Given, names: Sequence[str] | None) -> tuple[Sequence[str], list[Sample]]:
+def checked_samples(
+    source: _Given, target: _Given, names: Sequence[str] | None
+) -> tuple[Sequence[str], list[RatioSample]]:
     """The inputs' names, and the two samples, each given as (x, weights or None, keys or None)."""
     matrices = as_matrix(source[0]), as_matrix(target[0])
     shapes = [matrix.shape for matrix in matrices]
@@ -54,7 +56,7 @@ def checked_samples(source: _Given, target: _Given, names: Sequence[str] | None)
 
 def _sample(
     role: str, x: Array, weights: ArrayLike | None, keys: ArrayLike | None, names: Sequence[str], *, stream: int
-) -> Sample:
+) -> RatioSample:
     if problem := non_finite(x, names):
         raise TrainingError(f"{problem} of the {role} sample. Remove those events or replace the values.")
     weights = np.ones(len(x)) if weights is None else np.asarray(weights, np.float64)
@@ -82,7 +84,7 @@ def _sample(
             f"The {len(x)} {role} events have only {different} different keys, so they cannot be resampled. "
             "Give each event its own run, luminosity block and event number."
         )
-    return Sample(x[order], weights[order], keys[order])
+    return RatioSample(x[order], weights[order], keys[order])
 
 
 def effective_size(weights: Array) -> float:

@@ -1,5 +1,6 @@
 """Maps from physics inputs to numbers of order one, as a sum of ramps that an ONNX graph can hold."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,7 +40,8 @@ class Scaling:
 
         It is constant beyond the range of `x`, so that weights stay bounded.
         """
-        some = np.vstack([x[:: -(-len(x) // _ROWS)], x.min(axis=0), x.max(axis=0)])
+        stride = math.ceil(len(x) / _ROWS)
+        some = np.vstack([x[::stride], x.min(axis=0), x.max(axis=0)])
         low, high, slope = np.zeros((3, len(_LEVELS) + 1, x.shape[1]), np.float32)
         for feature, column in enumerate(some.T):
             knots, slopes = _ramps(np.sort(column))

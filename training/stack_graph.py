@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..core.arrays import Array
 from .scaling import Scaling
-from .stacked import BEND_MEAN, BEND_SLOPE, BEND_WAIST, Stack
+from .stacked import BEND_MEAN, BEND_SLOPE, BEND_WAIST, StackedNetworks
 
 _UNITS_AT_ONCE = 320  # members go through all their layers in groups that stay in the processor's cache
 
@@ -39,7 +39,7 @@ class Graph:
         return self.constants[-1].name
 
 
-def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
+def add_stack(graph: Graph, stack: StackedNetworks, scaling: Scaling) -> str:
     """Adds the nodes from the graph's raw input to each member's output, (members, n)."""
     x = graph.add("Transpose", graph.input.name)
     ramps = graph.add("Min", graph.add("Max", x, scaling.low[..., None]), scaling.high[..., None])
@@ -57,7 +57,7 @@ def add_stack(graph: Graph, stack: Stack, scaling: Scaling) -> str:
     return graph.add("Gemm", stack.linear[:, 0], graph.add("Concat", x, graph.add("Sub", bend, mean), axis=0), output)
 
 
-def _add_members(graph: Graph, stack: Stack, members: slice, state: str) -> str:
+def _add_members(graph: Graph, stack: StackedNetworks, members: slice, state: str) -> str:
     """A grouped pointwise convolution is one matrix product a member, with its bias and ReLU done in place."""
     for layer, (weights, biases) in enumerate(zip(stack.weights, stack.biases, strict=True)):
         if layer and stack.activation == "relu":

@@ -15,7 +15,7 @@ BEND_SLOPE, BEND_WAIST, BEND_MEAN = 3.0, 6.0, 6.65  # about zero mean and unit v
 
 
 @dataclass(frozen=True)
-class Stack:
+class StackedNetworks:
     """Multilayer perceptrons with one output. Events run along the last axis, which keeps narrow layers efficient."""
 
     weights: list[Tensor]

@@ -5,7 +5,7 @@ import torch
 from scipy.special import ndtr
 
 from ..core.arrays import Array
-from .ratio_events import Events
+from .ratio_events import RatioEvents
 from .ratio_fit import fit_stack
 from .ratio_losses import make_loss
 from .ratio_settings import RatioSettings
@@ -15,7 +15,7 @@ MAX_EVENTS = 50_000
 
 
 def two_sample_test(
-    source: Events, target: Events, ratio: Array, *, generator: torch.Generator
+    source: RatioEvents, target: RatioEvents, ratio: Array, *, generator: torch.Generator
 ) -> dict[str, dict[str, float]]:
     """AUC, its error and a one-sided p-value, `before` and `after` the source is reweighted by `ratio`.
 
@@ -26,7 +26,9 @@ def two_sample_test(
     halves = []
     for events, counts in ((source, factors), (target, torch.ones(len(target), 2, device=device))):
         rows = torch.randperm(len(events), generator=generator, device=device)[:MAX_EVENTS]
-        halves.append([Events.of(events.x[half], counts[half], events.weights[half]) for half in rows.tensor_split(2)])
+        halves.append(
+            [RatioEvents.of(events.x[half], counts[half], events.weights[half]) for half in rows.tensor_split(2)]
+        )
     training, testing = zip(*halves, strict=True)
     classifiers = fit_stack(
         training[0],

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...jobs.analysis import Sample, Starter
+from ...jobs.analysis import Starter, StarterFile
 from ...processors.merged_photon.images import generated_mass
 
 DEMO_MASSES = (0.4, 0.1, 0.8, 1.2)
 
 
-def _dataset_keys(file: Sample) -> dict[str, Any]:
+def _dataset_keys(file: StarterFile) -> dict[str, Any]:
     if "genWeight" not in file.branches:
         return {}
     mass = generated_mass(file.values("Photon_genMass", 100)) if "Photon_genMass" in file.branches else None
     return {"cross_section_pb": None} | ({} if mass == 0 else {"kind": "signal", "mass": mass})
 
 
-def _settings(files: Sequence[Sample]) -> str:
+def _settings(files: Sequence[StarterFile]) -> str:
     return """\
 # H -> two photons is `kind: simulation`. A signal's `mass` is that of A; its `cross_section_pb` may be any.
 models:

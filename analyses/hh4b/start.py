@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...jobs.analysis import Sample, Starter
+from ...jobs.analysis import Starter, StarterFile
 
 TAGGERS = ("btagUParTAK4B", "btagPNetB", "btagRobustParTAK4B", "btagDeepFlavB", "btagDeepB", "btagCSVV2")
 """The strongest first."""
 DEMO_MASSES = (500, 300, 400, 700, 1000)
 
 
-def _dataset_keys(sample: Sample) -> dict[str, Any]:
+def _dataset_keys(sample: StarterFile) -> dict[str, Any]:
     if "Truth_mX" not in sample.branches:
         return {}
     keys: dict[str, Any] = {"kind": "signal", "cross_section_pb": None}
@@ -25,7 +25,7 @@ def _dataset_keys(sample: Sample) -> dict[str, Any]:
     return keys | {"mass": masses[0] if len(masses) == 1 else None}
 
 
-def _generated_masses(sample: Sample) -> list[float]:
+def _generated_masses(sample: StarterFile) -> list[float]:
     """None for a pattern or a folder, whose files need not agree."""
     if not Path(sample.path).is_file() or sample.path.endswith((".txt", ".json")):
         return []
@@ -33,7 +33,7 @@ def _generated_masses(sample: Sample) -> list[float]:
     return [int(mass) if mass.is_integer() else mass for mass in masses.tolist()]
 
 
-def _jet_collection(samples: Sequence[Sample]) -> str:
+def _jet_collection(samples: Sequence[StarterFile]) -> str:
     """`Jet`, or else a collection that is named like small jets."""
     shared = frozenset.intersection(*(sample.branches for sample in samples))
     prefixes = {name.removesuffix("_pt") for name in shared if name.endswith("_pt")}
@@ -49,7 +49,7 @@ def _jet_collection(samples: Sequence[Sample]) -> str:
     )
 
 
-def _settings(samples: Sequence[Sample]) -> str:
+def _settings(samples: Sequence[StarterFile]) -> str:
     jets = _jet_collection(samples)
     shared = [name for name in TAGGERS if all(sample.has_scores(f"{jets}_{name}") for sample in samples)]
     collection = "" if jets == "Jet" else f"jets: {{collection: {jets}}}\n"

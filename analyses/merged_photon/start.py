@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...jobs.analysis import Sample, Starter
+from ...jobs.analysis import Starter, StarterFile
 from ...processors.merged_photon.images import HitSettings, generated_mass
 
 _WORDS = {
@@ -29,14 +29,14 @@ _CROPS = (
 )
 
 
-def _sample(file: Sample) -> str | None:
+def _sample(file: StarterFile) -> str | None:
     """Blank unless the name says one thing."""
     name = PurePosixPath(file.path).name.lower()
     named = [sample for sample, words in _WORDS.items() if any(word in name for word in words)]
     return named[0] if len(named) == 1 else None
 
 
-def _dataset_keys(file: Sample) -> dict[str, Any]:
+def _dataset_keys(file: StarterFile) -> dict[str, Any]:
     sample = _sample(file)
     keys: dict[str, Any] = {"sample": sample}
     if sample == "signal":
@@ -50,7 +50,7 @@ def _hits(branches: frozenset[str]) -> dict[str, str] | None:
     return next((keys for keys in choices if branches >= set(HitSettings.model_validate(keys).branches)), None)
 
 
-def _settings(files: Sequence[Sample]) -> str:
+def _settings(files: Sequence[StarterFile]) -> str:
     hits = _hits(frozenset.intersection(*(file.branches for file in files)))
     lines = [
         "# Each dataset's `sample` is read from its file's name where that is clear, so check it. It is one of",

@@ -150,7 +150,7 @@ class ResonanceJob(SearchJob):
 
     @field_validator("datasets")
     @classmethod
-    def _one_dataset_a_mass(cls, given: Mapping[str, ResonanceDataset]) -> dict[str, ResonanceDataset]:
+    def _one_dataset_per_mass(cls, given: Mapping[str, ResonanceDataset]) -> dict[str, ResonanceDataset]:
         datasets: dict[str, ResonanceDataset] = {}
         for name, dataset in given.items():
             parts = [(f"{name}_{mass:g}", dataset.at(mass)) for mass in dataset.masses or ()] or [(name, dataset)]

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...jobs.analysis import Sample, Starter
+from ...jobs.analysis import Starter, StarterFile
 
 
-def _dataset_keys(sample: Sample) -> dict[str, Any]:
+def _dataset_keys(sample: StarterFile) -> dict[str, Any]:
     return {"cross_section_pb": None} if "genWeight" in sample.branches else {}
 
 
-def _settings(samples: Sequence[Sample]) -> str:
+def _settings(samples: Sequence[StarterFile]) -> str:
     return """\
 # A signal has `kind: signal`. `demitasse example ttbar` writes a whole job, with its selection.
 selection:  # FILL IN: module:function, which takes the events and returns selected(cuts=..., columns=...)

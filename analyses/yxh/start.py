@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.nanoaod import write_nanoaod
-from ...jobs.analysis import Sample, Starter
+from ...jobs.analysis import Starter, StarterFile
 from ...processors.yxh.constituents import constituents_in
 from ...processors.yxh.tagger import taggers_in
 
@@ -14,13 +14,13 @@ DEMO_SIGNALS = ((1700, 90), (2000, 90), (1700, 190), (1700, 450), (2000, 550))
 """(m_Y, m_X) in GeV. The last two are resolved."""
 
 
-def _dataset_keys(sample: Sample) -> dict[str, Any]:
+def _dataset_keys(sample: StarterFile) -> dict[str, Any]:
     if "Truth_xJetIdx" not in sample.branches:
         return {}
     return {"kind": "signal", "m_y": None, "m_x": None, "cross_section_pb": None}
 
 
-def _scores(samples: Sequence[Sample]) -> str:
+def _scores(samples: Sequence[StarterFile]) -> str:
     shared = taggers_in(frozenset.intersection(*(sample.branches for sample in samples)))
     shared = [tagger for tagger in shared if all(sample.has_scores(tagger.branches[0]) for sample in samples)]
     if not shared:
@@ -33,7 +33,7 @@ def _scores(samples: Sequence[Sample]) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
-def _settings(samples: Sequence[Sample]) -> str:
+def _settings(samples: Sequence[StarterFile]) -> str:
     for sample in samples:
         if missing := [name for name in ("FatJet_pt", "SubJet_pt", "Jet_pt") if name not in sample.branches]:
             raise InputError(f"{sample.path} has no {missing[0]}, and yxh needs large jets, subjets and small jets.")

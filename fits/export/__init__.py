@@ -10,7 +10,7 @@ __all__ = ["datacard", "fit_inputs", "shapes_file", "workspace"]
 
 
 def fit_inputs(model: BinnedModel, folder: str = "") -> dict[str, bytes]:
-    """`workspace.json`, `datacard.txt` and `shapes.root`, by their paths under `folder`."""
+    """Make `workspace.json`, `datacard.txt` and `shapes.root`, as bytes by their paths under `folder`."""
     files = {
         "workspace.json": json.dumps(workspace(model), allow_nan=False).encode(),
         "datacard.txt": datacard(model).encode(),

@@ -19,7 +19,7 @@ _RULE = "-" * 40
 
 
 def datacard(model: BinnedModel) -> str:
-    """The text of a card that reads its templates from `shapes.root` beside it."""
+    """Make the text of a Combine card, which reads its templates from `shapes.root` beside it."""
     columns = [(exported_name(channel.name), s) for channel in model.channels for s in channel.filled_samples]
     numbers = _process_numbers([sample for _, sample in columns])
     notes = [
@@ -103,7 +103,7 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def shapes_file(model: BinnedModel) -> bytes:
-    """A ROOT file with one folder of TH1D a channel."""
+    """A ROOT file with one folder of TH1D per channel."""
     shaped = _shaped(model)
     histograms = {}
     for channel in model.channels:

@@ -11,7 +11,10 @@ _LARGE_ERROR = 0.02
 
 
 def workspace(model: BinnedModel) -> Json:
-    """The measurement is named `observed`, or else for the Asimov data that it holds."""
+    """Make the HistFactory workspace of a model.
+
+    The measurement is named `observed`, or else for the Asimov data that it holds.
+    """
     parameters: list[Json] = [
         {"name": exported_name(name), "inits": [1.0], "bounds": [[0.0, MAX_FREE_NORM]]} for name in model.free_norms
     ]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ...core.lazy import lazy_exports
+from ...core.lazy import export_lazily
 
 if TYPE_CHECKING:
     from .asymptotic import Limit as Limit
@@ -25,18 +25,5 @@ if TYPE_CHECKING:
     from .signal_fit import nuisance_impacts as nuisance_impacts
     from .toys import toy_limit as toy_limit
     from .trials import global_significance as global_significance
-else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            **dict.fromkeys(("Limit", "local_significance", "upper_limit"), ".asymptotic"),
-            **dict.fromkeys(("ModelFit", "ChannelYields", "fit_background", "fit_with_signal"), ".model_fit"),
-            **dict.fromkeys(("BumpHunt", "WindowScan", "hunt_bumps"), ".bump_hunt"),
-            **dict.fromkeys(("Inference", "infer"), ".point"),
-            **dict.fromkeys(("BumpHuntSettings", "InferenceSettings"), ".settings"),
-            **dict.fromkeys(("Impact", "fit_signal", "nuisance_impacts"), ".signal_fit"),
-            "Estimate": ".profile",
-            "global_significance": ".trials",
-            "toy_limit": ".toys",
-        },
-    )
+
+export_lazily(__name__)

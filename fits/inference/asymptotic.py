@@ -127,6 +127,6 @@ def _observed_limit(likelihood: Likelihood, asimov: Data, null: Fits, best: Fits
 
 
 def local_significance(model: BinnedModel) -> float:
-    """The significance of an excess with the signal's shape, in sigma; 0 for a deficit."""
+    """Find the significance of an excess with the signal's shape, in sigma. It is 0 for a deficit."""
     likelihood = Likelihood(model)
     return float(np.sqrt(max(2 * (background_only(likelihood).nll - best_fit(likelihood).nll)[0], 0.0)))

@@ -1,7 +1,7 @@
 """The likelihood of a `BinnedModel` and its derivatives, for many datasets and parameter points at once.
 
 The parameters are the signal strength, the free normalisations and the nuisances, in that order. The per-bin
-statistical factors are not among them: their Gaussians add up to one a bin, whose best value solves a quadratic.
+statistical factors are not among them: their Gaussians add up to one per bin, whose best value solves a quadratic.
 Arrays have a leading axis of `fits`, and the bins of all channels follow one another.
 """
 

@@ -30,6 +30,7 @@ class Estimate:
 
 
 def background_only(likelihood: Likelihood) -> Fits:
+    """Fit the data with the signal strength held at zero."""
     return at_strength(likelihood, likelihood.data, 0.0, likelihood.nominal).checked("without signal")
 
 
@@ -40,7 +41,10 @@ def require_norms_in_range(model: BinnedModel, fit: Fits) -> None:
 
 
 def best_fit(likelihood: Likelihood, *, negative_signal: bool = False) -> Fits:
-    """Under a large signal the background-only fit is far off and can lead to a false minimum, hence two starts."""
+    """Fit the data with a free signal strength.
+
+    Under a large signal the background-only fit is far off and can lead to a false minimum, hence two starts.
+    """
     data, nominal = likelihood.data, likelihood.nominal
     null = at_strength(likelihood, data, nominal[STRENGTH], nominal)
     signal = np.maximum(np.concatenate([channel.signal for channel in likelihood.model.channels]), 0.0)

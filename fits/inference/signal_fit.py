@@ -29,7 +29,7 @@ class Impact:
 
 
 def fit_signal(model: BinnedModel) -> Estimate:
-    """The signal strength with its profile-likelihood interval. It may be negative, so that its mean is unbiased."""
+    """Fit the signal strength, with its profile-likelihood interval. It may be negative, which keeps it unbiased."""
     likelihood = Likelihood(model)
     best = best_fit(likelihood, negative_signal=True)
     value = float(best.strength[0])
@@ -53,7 +53,10 @@ def recovered_share(model: BinnedModel, injected: float, *, toys: int = 300, see
 
 
 def nuisance_impacts(model: BinnedModel, *, injected: float = 0.0) -> tuple[Impact, ...]:
-    """Largest first. A blind model is fitted to Asimov data with the signal strength `injected`."""
+    """Find how far each nuisance parameter moves the fitted signal.
+
+    Largest first. A blind model is fitted to Asimov data with the signal strength `injected`.
+    """
     likelihood = Likelihood(model)
     if model.asimov:
         data, start = assumed_signal(likelihood, injected)

@@ -26,7 +26,10 @@ def usable(converged: Array) -> Array:
 
 
 def toy_limit(model: BinnedModel, *, toys: int = 2000, seed: int = 0, confidence_level: float = 0.95) -> Limit:
-    """Frequentist CLs: each hypothesis's toys are drawn at its own fit to the data, and the constraints fluctuate."""
+    """Find the CLs limits from toys.
+
+    Frequentist CLs: each hypothesis's toys are drawn at its own fit to the data, and the constraints fluctuate.
+    """
     guess = upper_limit(model, confidence_level=confidence_level)
     test = _ToyTest(Likelihood(model), toys, np.random.default_rng(seed))
     log_alpha = np.log(1 - confidence_level)

@@ -21,7 +21,7 @@ from .spectrum import Spectrum
 
 
 @dataclass(frozen=True)
-class Measurement:
+class ProbeFit:
     """One year, or all, in one range of |eta|."""
 
     data: Spectrum
@@ -33,7 +33,7 @@ class Measurement:
 @dataclass(frozen=True)
 class Calibration:
     eta_edges: tuple[float, ...]
-    years: dict[str, list[Measurement]]
+    years: dict[str, list[ProbeFit]]
     """One measurement for each range of |eta|, by year or under `ALL_YEARS`."""
 
     def fits(self, year: str | None) -> list[ScaleAndSmear] | NoFit:
@@ -74,7 +74,7 @@ def with_kinematics_alike(data: Hist, simulation: Hist) -> tuple[Hist, Hist]:
 
 def measure(
     data: Spectrum, simulation: Spectrum, *, mass_range: tuple[float, float], settings: CalibrationSettings
-) -> Measurement:
+) -> ProbeFit:
     """The paper's scan and the likelihood fit, on finely binned spectra."""
     found = data.effective_entries, simulation.effective_entries
     if min(found) < settings.min_probes:
@@ -83,7 +83,7 @@ def measure(
             f"each needs {settings.min_probes:,}",
             too_thin=True,
         )
-        return Measurement(data, simulation, few, few)
+        return ProbeFit(data, simulation, few, few)
     scanned: Scan | NoFit
     fitted: ScaleAndSmear | NoFit
     try:
@@ -94,7 +94,7 @@ def measure(
         fitted = fit_scale_and_smear(data, simulation, mass_range=mass_range)
     except FitError as error:
         fitted = NoFit(str(error))
-    return Measurement(data, simulation, scanned, fitted)
+    return ProbeFit(data, simulation, scanned, fitted)
 
 
 def folded(spectrum: Spectrum, onto: Spectrum, *, scale: float, smear: float) -> Spectrum:

@@ -79,7 +79,7 @@ class Spectrum:
 
 
 @dataclass(frozen=True)
-class Slice:
+class SpectrumSlice:
     low: float
     high: float
     spectrum: Spectrum
@@ -94,7 +94,7 @@ def nearest_edges(stored: Array, wanted: Sequence[float] | Array) -> Array:
     return np.unique(np.rint(np.interp(wanted, stored, np.arange(len(stored)))).astype(int))
 
 
-def slices(histogram: Hist, edges: Sequence[float] | Array) -> list[Slice]:
+def slices(histogram: Hist, edges: Sequence[float] | Array) -> list[SpectrumSlice]:
     """The first axis between the stored edges of the second that are nearest to `edges`.
 
     A last edge of infinity takes in the overflow.
@@ -105,7 +105,7 @@ def slices(histogram: Hist, edges: Sequence[float] | Array) -> list[Slice]:
         at.append(len(stored) - 1)
     cells = _cells(histogram)
     return [
-        Slice(
+        SpectrumSlice(
             round(float(stored[start]), 9),
             round(float(stored[stop]), 9),
             Spectrum(histogram.axes[0].edges, cells[:, start + 1 : stop + 1].summed(partial(np.sum, axis=1))),

@@ -11,7 +11,7 @@ from scipy.special import chdtrc, ndtri
 from ...core.arrays import Array
 from .peaks import NoFit, Peak, fit_in_best_window, fit_peak
 from .settings import PeakSettings, PeakWindow
-from .spectrum import Slice, Spectrum, slices
+from .spectrum import Spectrum, SpectrumSlice, slices
 
 Verdict = Literal["stable", "varies", "errors too large to tell"]
 _FALSE_ALARMS = 0.025
@@ -19,7 +19,7 @@ _FALSE_ALARMS = 0.025
 
 
 @dataclass(frozen=True)
-class Variation:
+class Drift:
     """One quantity over the fitted slices."""
 
     mean: float
@@ -44,8 +44,8 @@ class Trend:
 
     fits: dict[str, Peak | NoFit]
     """By the slice's label."""
-    position: Variation | None
-    width: Variation | None
+    position: Drift | None
+    width: Drift | None
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Stability:
     """By variable."""
 
 
-def variation(values: Array, errors: Array, *, tolerance: float) -> Variation:
+def variation(values: Array, errors: Array, *, tolerance: float) -> Drift:
     """`stable` needs every slice within `tolerance` by its error, and `varies` one slice significantly beyond it."""
     mean = float(np.average(values, weights=errors**-2))
     deviations = np.abs(values / mean - 1)
@@ -68,7 +68,7 @@ def variation(values: Array, errors: Array, *, tolerance: float) -> Variation:
         verdict = "varies"
     worst = deviations.argmax()
     chi_square = float((((values - mean) / errors) ** 2).sum())
-    return Variation(
+    return Drift(
         mean, chi_square, len(values) - 1, float(deviations[worst]), float(relative[worst]), tolerance, verdict
     )
 
@@ -112,7 +112,7 @@ def stability(
     return Stability(whole, {variable: trend(spectra) for variable, spectra in sliced.items()})
 
 
-def equal_periods(mass_against_run: Hist, count: int) -> Sequence[Slice]:
+def equal_periods(mass_against_run: Hist, count: int) -> Sequence[SpectrumSlice]:
     """Up to `count` consecutive ranges of runs with about as many entries each."""
     entries, edges = mass_against_run.values(flow=True)[:, 1:-1].sum(axis=0), mass_against_run.axes[1].edges
     filled = np.flatnonzero(entries)

@@ -8,7 +8,7 @@ from hist import Hist
 
 from ...core.arrays import Array
 from ...core.histograms import Histograms
-from .spectrum import Slice, Spectrum, nearest_edges, slices
+from .spectrum import Spectrum, SpectrumSlice, nearest_edges, slices
 
 MIN_DECAYS = 10
 """A bin with fewer has NaN."""
@@ -17,7 +17,7 @@ BENCHMARK_MASSES = (1.0, 0.4, 0.1)
 
 
 @dataclass(frozen=True)
-class Curve:
+class Profile:
     edges: Array
     values: Array
     errors: Array
@@ -40,13 +40,13 @@ class Accuracy:
 @dataclass(frozen=True)
 class Validation:
     overall: Accuracy
-    curves: dict[str, Curve]
+    curves: dict[str, Profile]
     """`bias` (median of regressed minus true) and `mae` against `true_mass`, `pt` and `abs_eta`, as in `mae_pt`; `mre`
     and `efficiency` against the true mass; and `coverage` for an algorithm that predicts an uncertainty."""
     response: Hist
     """Regressed against true mass."""
     photons: Spectrum
-    heavy: list[Slice]
+    heavy: list[SpectrumSlice]
     """Decays above the range that is used: inside the training's range, and beyond it."""
     near_mass: dict[float, Hist]
     """Regressed mass against pT, at those of the benchmark masses that the sample has, and at 0 for photons."""
@@ -104,18 +104,18 @@ def validate(histograms: Histograms, *, mass_range: tuple[float, float], trained
     )
 
 
-def mean_curve(totals: Hist, counts: Hist, edges: Sequence[float] | Array) -> Curve:
+def mean_curve(totals: Hist, counts: Hist, edges: Sequence[float] | Array) -> Profile:
     """The mean of a quantity in bins of the first axis. `totals` was filled with that quantity as the weight."""
     summed, entries = Spectrum.of(totals).rebinned(edges), Spectrum.of(counts).rebinned(edges).values
     entries = np.where(entries >= MIN_DECAYS, entries, np.nan)
     mean = summed.values / entries
-    return Curve(summed.edges, mean, np.sqrt(np.maximum(summed.errors**2 / entries - mean**2, 0) / (entries - 1)))
+    return Profile(summed.edges, mean, np.sqrt(np.maximum(summed.errors**2 / entries - mean**2, 0) / (entries - 1)))
 
 
-def median_curve(histogram: Hist, edges: Sequence[float] | Array) -> Curve:
+def median_curve(histogram: Hist, edges: Sequence[float] | Array) -> Profile:
     """The median of the first axis in bins of the second. Its error is the distance that half root N ranks span."""
 
-    def median(part: Slice) -> tuple[float, float]:
+    def median(part: SpectrumSlice) -> tuple[float, float]:
         if part.spectrum.total < MIN_DECAYS:
             return np.nan, np.nan
         half = 0.5 / np.sqrt(part.spectrum.total)
@@ -124,10 +124,10 @@ def median_curve(histogram: Hist, edges: Sequence[float] | Array) -> Curve:
 
     stored = histogram.axes[1].edges
     values, errors = np.reshape([median(part) for part in slices(histogram, edges)], (-1, 2)).T
-    return Curve(stored[nearest_edges(stored, edges)], values, errors)
+    return Profile(stored[nearest_edges(stored, edges)], values, errors)
 
 
-def coverage_by_thirds(covered: Hist, counts: Hist) -> Curve:
+def coverage_by_thirds(covered: Hist, counts: Hist) -> Profile:
     """The share of decays whose interval holds the truth, in thirds of the predicted uncertainty."""
     uncertainties = Spectrum.of(counts)
     filled = np.flatnonzero(uncertainties.values)

@@ -1,6 +1,7 @@
 """Runs a user's coffea processor on chunks, as coffea's Runner would."""
 
 import gc
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,14 +12,14 @@ from coffea.processor import ProcessorABC
 from ...core.errors import JobError
 from .files import EventFile, Reading
 from .lazy_events import LazyChunk
-from .shipping import Template
+from .shipping import Copier
 from .storage import is_remote
 
 
 @dataclass(frozen=True)
 class AnyProcessor:
-    processor: Template
-    schema: Template
+    processor: Copier
+    schema: Copier
     metadata: Mapping[str, Any]
     """The dataset's name, and what the fileset says of it."""
     touched: set[str] = field(default_factory=set)
@@ -28,7 +29,7 @@ class AnyProcessor:
         """For each chunk that begins in this range. Files are cut where Runner cuts them."""
         entries = file.facts.entries
         chunks = max(round(entries / reading.chunk_size), 1)
-        length = -(-entries // chunks)
+        length = math.ceil(entries / chunks)
         firsts = [first for first in range(0, entries, length) if start <= first < stop] if entries else [0]
         for first in firsts:
             last = min(first + length, entries)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import uuid
 import warnings
@@ -17,11 +18,11 @@ from distributed import Client, Future, as_completed, get_worker
 
 from ...core.arrays import Columns
 from .any_processor import AnyProcessor
-from .files import EventFile, Facts, Lost, Reading, Source
+from .files import EventFile, FileFacts, Lost, Reading, Source
 from .reading import OPEN_FILES, survey
 from .shipping import by_value
 from .tally import Tally
-from .tasks import MOST_TOGETHER, Segment, Work, extract_segment, merge, prepare_process, tally_segment, to_bytes
+from .tasks import MOST_TOGETHER, DatasetWork, Segment, extract_segment, merge, prepare_process, tally_segment, to_bytes
 
 T = TypeVar("T")
 FAN_IN = 20
@@ -36,7 +37,7 @@ _SKIM_BYTES = 200_000_000
 class Pass:
     """One dataset's work, on the files that are still to do."""
 
-    work: Work
+    work: DatasetWork
     files: Sequence[EventFile]
     on_driver: bool = False
     """The files are skims on the driver's disk, whose bytes go with the tasks where workers may not see it."""
@@ -56,8 +57,8 @@ class Driver:
     _opened_on: dict[Source, str] = field(default_factory=dict)
 
     def survey(
-        self, sources: Sequence[tuple[Source, Facts | None]], reading: Reading
-    ) -> Iterator[tuple[Source, tuple[Facts, list[str]] | Lost | None]]:
+        self, sources: Sequence[tuple[Source, FileFacts | None]], reading: Reading
+    ) -> Iterator[tuple[Source, tuple[FileFacts, list[str]] | Lost | None]]:
         threads = self._threads()
         submitted = ((source, self._submit("survey", _survey, source, reading, known)) for source, known in sources)
         for source, (worker, found) in self._as_done(submitted):
@@ -125,7 +126,7 @@ class Driver:
     def _threads(self) -> int:
         return max(sum(self.client.nthreads().values()), self.expected_workers)
 
-    def _ship(self, work: Work, copies: int) -> bytes | Future[Any]:
+    def _ship(self, work: DatasetWork, copies: int) -> bytes | Future[Any]:
         """Inside each task where that is cheap, and otherwise once, in a task that Dask can redo for late workers."""
         pickled = to_bytes(work)
         return pickled if len(pickled) * copies < _INLINE_BYTES else self._submit("work", bytes, pickled)
@@ -180,7 +181,7 @@ def _unsealing() -> Callable[..., Any]:
     return call
 
 
-def _survey(source: Source, reading: Reading, known: Facts | None) -> tuple[str, Any]:
+def _survey(source: Source, reading: Reading, known: FileFacts | None) -> tuple[str, Any]:
     prepare_process()
     return get_worker().address, survey(source, reading, known)
 
@@ -197,7 +198,9 @@ def _sharing_files(passes: Sequence[Pass]) -> list[list[Pass]]:
 
 def _segment_length(events: int, chunk_size: int, threads: int) -> int:
     """Long enough to make opening the file cheap, and short enough to keep every worker busy."""
-    return chunk_size * max(1, min(max(SEGMENT_CHUNKS, 10_000 // chunk_size), -(-events // (2 * threads * chunk_size))))
+    most_chunks = max(SEGMENT_CHUNKS, 10_000 // chunk_size)
+    for_two_tasks_each = math.ceil(events / (2 * threads * chunk_size))
+    return chunk_size * max(1, min(most_chunks, for_two_tasks_each))
 
 
 def _segments(file: EventFile, length: int, send: bool) -> list[Segment]:

@@ -9,20 +9,20 @@ import numpy as np
 from ...core.arrays import Columns
 from ...core.formats import require_readable
 from ...processors.columns import block_keys
-from .files import Facts
+from .files import FileFacts
 from .skim_records import MARKER, SkimRecord, from_format_1, merged_by_history
-from .tables import Table
+from .tables import EventTable
 
 _BLOCKS = 32
 _RELATIVE_SUMS = ("LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 
 
-def facts_of(table: Table, url: str, stamp: str) -> Facts:
+def facts_of(table: EventTable, url: str, stamp: str) -> FileFacts:
     run_columns = table.side_tree("Runs", ("genEvent",))
     runs = {name: float(np.sum(column, dtype=np.float64)) for name, column in run_columns.items()}
     rows = zip(*(run_columns[name].tolist() for name in sorted(run_columns)), strict=True)
     skims = _skim_records(table, url, runs)
-    return Facts(
+    return FileFacts(
         stamp=stamp,
         uuid=table.uuid,
         content=table.content(),
@@ -37,7 +37,7 @@ def facts_of(table: Table, url: str, stamp: str) -> Facts:
     )
 
 
-def _run_arrays(table: Table, run_columns: Columns) -> Iterator[tuple[str, tuple[float, ...]]]:
+def _run_arrays(table: EventTable, run_columns: Columns) -> Iterator[tuple[str, tuple[float, ...]]]:
     """`Runs` has each of these sums divided by that row's genEventSumw."""
     for name, rows in table.side_tree("Runs", _RELATIVE_SUMS).items():
         totals = run_columns.get("genEventSumw" + name.partition("Sumw")[2])
@@ -54,14 +54,14 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _lowest_blocks(table: Table) -> tuple[int, ...]:
+def _lowest_blocks(table: EventTable) -> tuple[int, ...]:
     blocks = table.side_tree("LuminosityBlocks", ("run", "luminosityBlock"))
     if not blocks.keys() >= {"run", "luminosityBlock"}:
         return ()
     return tuple(np.sort(block_keys(blocks["run"], blocks["luminosityBlock"]))[:_BLOCKS].tolist())
 
 
-def _skim_records(table: Table, url: str, runs: dict[str, float]) -> tuple[SkimRecord, ...]:
+def _skim_records(table: EventTable, url: str, runs: dict[str, float]) -> tuple[SkimRecord, ...]:
     notes, records = ([json.loads(text) for text in texts] for texts in table.skim_texts())
     for each in (*notes, *records):
         require_readable("skim", each["format_version"], url)
@@ -71,7 +71,7 @@ def _skim_records(table: Table, url: str, runs: dict[str, float]) -> tuple[SkimR
     return (from_format_1(old, runs, table.entries, url),) if old else ()
 
 
-def _markers(table: Table) -> tuple[int, ...]:
+def _markers(table: EventTable) -> tuple[int, ...]:
     if MARKER not in table.paths:
         return ()
     chunks = table.chunks([MARKER], 0, table.entries, 1_000_000)

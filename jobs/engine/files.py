@@ -101,7 +101,7 @@ class UnreadableError(InputError):
         self.lost = lost
 
 
-class Facts(BaseModel, frozen=True):
+class FileFacts(BaseModel, frozen=True):
     """What opening a file showed."""
 
     stamp: str
@@ -134,7 +134,7 @@ class Facts(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class EventFile:
     source: Source
-    facts: Facts
+    facts: FileFacts
     listing: tuple[str, int] | None = None
     """Where a file counts as often as it is listed: the name that it is listed under, and for which time."""
 

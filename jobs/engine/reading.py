@@ -15,10 +15,10 @@ import awkward as ak
 from ...core.errors import DemitasseError
 from .cache import FileCache
 from .facts import facts_of
-from .files import Access, EventFile, Facts, Fault, Lost, Reading, Source, UnreadableError
+from .files import Access, EventFile, Fault, FileFacts, Lost, Reading, Source, UnreadableError
 from .servers import servers_of
 from .storage import connect, is_remote, is_silence
-from .tables import Branches, Table, open_table
+from .tables import Branches, EventTable, open_table
 
 T = TypeVar("T")
 _SILENT = "its server does not answer"
@@ -29,7 +29,7 @@ OPEN_FILES = 4
 
 class _Open(threading.local):
     def __init__(self) -> None:
-        self.tables: OrderedDict[tuple[Source, str, str], Table] = OrderedDict()
+        self.tables: OrderedDict[tuple[Source, str, str], EventTable] = OrderedDict()
         self.closed_branches = 0
 
 
@@ -44,10 +44,10 @@ def stamp(url: str, timeout: float) -> str:
     return " ".join(str(info[key]) for key in ("size", "mtime", "ETag", "Last-Modified") if key in info)
 
 
-def survey(source: Source, reading: Reading, known: Facts | None) -> tuple[Facts, list[str]] | Lost | None:
+def survey(source: Source, reading: Reading, known: FileFacts | None) -> tuple[FileFacts, list[str]] | Lost | None:
     """A file's facts and branch names; None if it is as `known` says."""
 
-    def look(url: str) -> tuple[Facts, list[str]] | None:
+    def look(url: str) -> tuple[FileFacts, list[str]] | None:
         current = stamp(url, reading.timeout_seconds)
         if known and known.stamp == current:
             return None
@@ -128,7 +128,7 @@ def _read(file: EventFile, names: Sequence[str], start: int, stop: int, reading:
 
 
 def _read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, reading: Reading) -> Branches:
-    def joined(table: Table) -> Branches:
+    def joined(table: EventTable) -> Branches:
         first, *others = table.chunks(names, start, stop, max(stop - start, 1))
         whole = {name: ak.concatenate([first[name], *(each[name] for each in others)]) for name in first if others}
         if any(len(array) != stop - start for array in (whole or first).values()):
@@ -138,13 +138,13 @@ def _read_whole(file: EventFile, names: Sequence[str], start: int, stop: int, re
     return with_table(file, reading, joined)
 
 
-def with_table(file: EventFile, reading: Reading, action: Callable[[Table], T]) -> T:
+def with_table(file: EventFile, reading: Reading, action: Callable[[EventTable], T]) -> T:
     """Do something with an open file, on the replica that last worked."""
     working = next((url for source, url, _ in reversed(_open.tables) if source == file.source), None)
     return _with_retries(file.source, reading, lambda url: action(_planned_table(file, url, reading)), working)
 
 
-def _planned_table(file: EventFile, url: str, reading: Reading) -> Table:
+def _planned_table(file: EventFile, url: str, reading: Reading) -> EventTable:
     table = _table(file.source, url, file.facts.stamp, reading)
     if table.entries != file.facts.entries or file.facts.uuid not in ("", table.uuid):
         raise UnreadableError(Lost(file=url, fault="changed", detail="it is not the file that was planned"))
@@ -171,7 +171,7 @@ def _close_oldest() -> None:
         gc.collect()
 
 
-def _table(source: Source, url: str, current: str, reading: Reading) -> Table:
+def _table(source: Source, url: str, current: str, reading: Reading) -> EventTable:
     key = (source, url, current)
     if key not in _open.tables:
         if len(_open.tables) >= OPEN_FILES:

@@ -45,7 +45,7 @@ def by_name_if_possible(value: Any) -> bytes:
         return by_value(value)
 
 
-class Template:
+class Copier:
     """Makes copies of a processor, as coffea's Runner does for each chunk.
 
     Many a processor fills a histogram that it holds, and returns that. Without a fresh copy it would count each chunk

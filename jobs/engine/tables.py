@@ -30,7 +30,7 @@ CHUNK_BYTES = 32_000_000
 """A processor's temporary arrays take about ten times what it is given."""
 
 
-class Table(ABC):
+class EventTable(ABC):
     uuid: str
     entries: int
     has_checksum = False
@@ -104,7 +104,7 @@ class Table(ABC):
         """Roughly what these branches take in memory, over the whole file."""
 
 
-class _RootTable(Table):
+class _RootTable(EventTable):
     def __init__(self, directory: Any, events: Any) -> None:
         super().__init__()
         self._directory, self._events = directory, events
@@ -211,7 +211,7 @@ class _RNTuple(_RootTable):
         return ak.Array(self._events.to_akform()[0].length_zero_array())
 
 
-class _Parquet(Table):
+class _Parquet(EventTable):
     def __init__(self, file: IO[bytes]) -> None:
         import pyarrow.parquet
 
@@ -291,14 +291,14 @@ def _spread(size: int) -> list[tuple[int, int]]:
     return [(start, start + length) for start in starts]
 
 
-def open_table(source: Source, url: str, timeout: float) -> Table:
+def open_table(source: Source, url: str, timeout: float) -> EventTable:
     """Open one replica of `source`."""
 
     def unreadable(fault: Fault, detail: str) -> UnreadableError:
         return UnreadableError(Lost(file=url, fault=fault, detail=detail))
 
     with ExitStack() as resources:
-        table: Table
+        table: EventTable
         known, options = access(url, timeout)
         if url.partition("?")[0].lower().endswith((".parquet", ".parq", ".pq")):
             table = _Parquet(resources.enter_context(fsspec.open(known, expand=False, **options)))

@@ -40,7 +40,7 @@ MOST_TOGETHER = 16
 
 
 @dataclass(frozen=True)
-class Work:
+class DatasetWork:
     """What is done to every chunk of a dataset. It travels pickled, with its models, corrections and users' code."""
 
     dataset: str
@@ -100,7 +100,7 @@ def prepare_process() -> None:
 class _Account:
     """What one work has made of a segment so far."""
 
-    def __init__(self, work: Work, segment: Segment) -> None:
+    def __init__(self, work: DatasetWork, segment: Segment) -> None:
         self._work, self._file, self._stop = work, segment.file, segment.stop
         self._start = self._position = segment.start
         self._outputs: list[dict[str, Any]] = []
@@ -168,7 +168,7 @@ def extract_segment(pickled: bytes, segment: Segment) -> list[Columns]:
     return [arrays for _, output in _outputs([_unpickled(pickled)], segment) for arrays in output["arrays"]]
 
 
-def try_segment(given: Work | bytes, segment: Segment) -> tuple[str, Totals]:
+def try_segment(given: DatasetWork | bytes, segment: Segment) -> tuple[str, Totals]:
     """Process some events as a trial, and return their dataset and totals."""
     work, total = _unpickled(given) if isinstance(given, bytes) else given, Tally()
     for _, output in _outputs([work], segment):
@@ -176,23 +176,23 @@ def try_segment(given: Work | bytes, segment: Segment) -> tuple[str, Totals]:
     return work.dataset, total.totals
 
 
-def to_bytes(work: Work) -> bytes:
+def to_bytes(work: DatasetWork) -> bytes:
     """No two passes have the same bytes, so that a worker never keeps what a user's code has cached in an earlier
     one."""
     return f"{worker_code()} {uuid.uuid4().hex} ".encode() + by_value(work)
 
 
 @lru_cache(maxsize=MOST_TOGETHER)
-def _unpickled(pickled: bytes) -> Work:
+def _unpickled(pickled: bytes) -> DatasetWork:
     code, _, content = pickled.split(b" ", 2)
     if code.decode() != worker_code():
         raise ClusterError(f"The worker on {platform.node()} has other demitasse source. Give it this environment.")
     prepare_process()
-    work: Work = pickle.loads(content)
+    work: DatasetWork = pickle.loads(content)
     return work
 
 
-def _outputs(works: Sequence[Work], segment: Segment) -> Iterator[tuple[int, dict[str, Any]]]:
+def _outputs(works: Sequence[DatasetWork], segment: Segment) -> Iterator[tuple[int, dict[str, Any]]]:
     """For each chunk and work: the number of the work, and what it gives."""
     file, position, reading = segment.file, segment.start, works[0].reading
     if isinstance(users := works[0].processor, AnyProcessor):
@@ -214,7 +214,7 @@ def _outputs(works: Sequence[Work], segment: Segment) -> Iterator[tuple[int, dic
         del chunk, own
 
 
-def _explained(work: Work, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
+def _explained(work: DatasetWork, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
     where = f"dataset {work.dataset}, file {file.source.name}, from entry {start}"
     try:
         return _process(work, file, start, chunk)
@@ -228,7 +228,7 @@ def _explained(work: Work, file: EventFile, start: int, chunk: Branches) -> dict
         raise
 
 
-def _process(work: Work, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
+def _process(work: DatasetWork, file: EventFile, start: int, chunk: Branches) -> dict[str, Any]:
     processor: Any = work.processor
     metadata = {"dataset": work.dataset, "filename": file.source.name, "entrystart": start}
     events = nanoevents(chunk, metadata)

@@ -8,7 +8,7 @@ from operator import add
 from typing import Literal
 
 from ...core.errors import InputError
-from .files import Facts
+from .files import FileFacts
 from .skim_records import SkimRecord, Sums, WeightSum
 
 SUMMED_IN_RUNS = "genWeight"
@@ -39,7 +39,7 @@ class SumRule:
     measurements: Mapping[str, str | None] = field(default_factory=dict)
     """The key of each, and the branch of `Runs` that has its sums."""
 
-    def sums(self, facts: Facts, start: int, stop: int, measured: Measured) -> Sums:
+    def sums(self, facts: FileFacts, start: int, stop: int, measured: Measured) -> Sums:
         """For the entries from `start` to `stop`. What describes the whole file is shared out by entries."""
         first, last = fractions(facts, start, stop)
         if facts.skims:
@@ -65,16 +65,16 @@ class SumRule:
         totals = sums.measured if facts.is_skim else self._measured(facts, last - first, measured)
         return Sums(events=events, runs=runs, chosen=chosen, complete=complete, too_heavy=too_heavy, measured=totals)
 
-    def foreseen(self, facts: Facts) -> Sums:
+    def foreseen(self, facts: FileFacts) -> Sums:
         """Shows which sums a file will give, before its events are read."""
         nothing = WeightSum(count=0, weights=0)
         everything = WeightSum(count=facts.entries, weights=0)
         return self.sums(facts, 0, facts.entries, Measured(everything, nothing))
 
-    def is_settled(self, facts: Facts) -> bool:
+    def is_settled(self, facts: FileFacts) -> bool:
         return self.foreseen(facts).total is not None
 
-    def _measured(self, facts: Facts, share: float, measured: Measured) -> dict[str, tuple[float, ...]]:
+    def _measured(self, facts: FileFacts, share: float, measured: Measured) -> dict[str, tuple[float, ...]]:
         """Sums over all generated events come from `Runs` where the file may lack some events."""
         totals, has_all = {}, self.setting == "events" or is_complete(facts)
         unnormalised = self.setting is None and self.per_entry is None
@@ -89,7 +89,7 @@ class SumRule:
                 totals[key] = ()
         return totals
 
-    def _suffixes(self, facts: Facts) -> list[str]:
+    def _suffixes(self, facts: FileFacts) -> list[str]:
         """Of the branches of `Runs` that may describe the dataset's events."""
         if not self.trusts_runs or self.weight not in (SUMMED_IN_RUNS, None):
             return []
@@ -99,7 +99,7 @@ class SumRule:
         branch, value = self.subset
         return ["_" + branch.removeprefix("GenModel_")] if branch.startswith("GenModel_") and value == 1 else []
 
-    def _of_skim(self, facts: Facts) -> Sums:
+    def _of_skim(self, facts: FileFacts) -> Sums:
         records = records_of(facts, self.subset)
         if any(record.sums is None or record.history.generator_weight != self.weight for record in records):
             return Sums()
@@ -114,14 +114,14 @@ class SumRule:
             )
         return sums
 
-    def _refuse_unrecorded_subsets(self, facts: Facts, has_other_events: bool) -> None:
+    def _refuse_unrecorded_subsets(self, facts: FileFacts, has_other_events: bool) -> None:
         if self.subset and has_other_events and facts.skims[0].format_version == 1:
             raise InputError(
                 "This skim of format 1 has events outside the dataset's subset, and does not say which subset its sum "
                 "of weights is for. Give each subset a dataset with its own folder of skims."
             )
 
-    def _runs(self, facts: Facts) -> WeightSum | None:
+    def _runs(self, facts: FileFacts) -> WeightSum | None:
         suffixes, models = self._suffixes(facts), signal_models(facts)
         if self.subset and suffixes and models and suffixes[0][1:] not in models:
             return WeightSum(count=0, weights=0)  # A file of a scan knows only the points that it holds.
@@ -133,33 +133,33 @@ class SumRule:
         return None
 
 
-def fractions(facts: Facts, start: int, stop: int) -> tuple[float, float]:
+def fractions(facts: FileFacts, start: int, stop: int) -> tuple[float, float]:
     return (start / facts.entries, stop / facts.entries) if facts.entries else (0.0, 1.0)
 
 
-def records_of(facts: Facts, subset: tuple[str, float] | None) -> list[SkimRecord]:
+def records_of(facts: FileFacts, subset: tuple[str, float] | None) -> list[SkimRecord]:
     """A skim's records, without those of other subsets."""
     return [record for record in facts.skims if record.history.subset in (subset, None)]
 
 
-def was_cut(facts: Facts) -> bool:
+def was_cut(facts: FileFacts) -> bool:
     """Whether a skim has fewer events than it was written with."""
     return facts.entries < sum(record.entries for record in facts.skims)
 
 
-def is_complete(facts: Facts) -> bool:
+def is_complete(facts: FileFacts) -> bool:
     """Whether an original file has every event that was generated for it. An empty one without `Runs` adds nothing."""
     if facts.is_skim:
         return False
     return runs_count(facts) == facts.entries or (not facts.entries and not facts.runs)
 
 
-def signal_models(facts: Facts) -> list[str]:
+def signal_models(facts: FileFacts) -> list[str]:
     names = (name.removeprefix("genEventSumw_") for name in facts.runs if name.startswith("genEventSumw_"))
     return [name for name in names if name]
 
 
-def runs_count(facts: Facts) -> int | None:
+def runs_count(facts: FileFacts) -> int | None:
     counts = {name: count for name, count in facts.runs.items() if name.startswith("genEventCount")}
     total = counts.get("genEventCount") or counts.get("genEventCount_") or sum(counts.values())
     return round(total) if counts and math.isfinite(total) else None

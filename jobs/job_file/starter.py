@@ -15,7 +15,7 @@ import uproot
 from ...core.arrays import Array
 from ...core.errors import InputError
 from ...processors.guards import require_gev
-from ..analysis import Sample, Starter
+from ..analysis import Starter, StarterFile
 from ..engine.files import EventFile, Lost, Reading, Source
 from ..engine.reading import read, survey
 from ..engine.storage import is_remote
@@ -49,7 +49,7 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
     scaled = False
     for entry in dict.fromkeys(entries):
         file, branches = _first_with_events(entry)
-        sample = Sample(entry, branches, partial(_values, file))
+        sample = StarterFile(entry, branches, partial(_values, file))
         for momentum in sorted(branches & {"Jet_pt", "FatJet_pt", "Photon_pt"}):
             require_gev(f"{entry}: {momentum}", sample.values(momentum, TRIAL_EVENTS))
         keys = _plain_keys(file, branches) | starter.dataset_keys(sample)

@@ -22,8 +22,8 @@ from ..clusters import Cluster
 from ..engine.any_processor import AnyProcessor
 from ..engine.driver import Driver, Pass
 from ..engine.files import Access, EventFile, Lost, Reading
-from ..engine.shipping import Template
-from ..engine.tasks import Work
+from ..engine.shipping import Copier
+from ..engine.tasks import DatasetWork
 from ..failures import explained, with_changes
 from ..fingerprint import fingerprint
 from ..folder import OutputFolder, locked_folder
@@ -117,7 +117,7 @@ class ProcessorRun:
         }
         return Processed(output, described)
 
-    def works(self) -> tuple[str, dict[str, Work]]:
+    def works(self) -> tuple[str, dict[str, DatasetWork]]:
         """A key of the code, and what workers do to each dataset."""
         if isinstance(self.processor, type) or not (
             isinstance(self.processor, ProcessorABC) or callable(self.processor)
@@ -126,9 +126,11 @@ class ProcessorRun:
         with _pickling_left_as_it_was():
             # This also finds the user's modules, which then travel by value.
             key = fingerprint((self.processor, self.schema), Affects.FIT, self.code_folder)
-            processor, schema = Template(self.processor), Template(self.schema)
+            processor, schema = Copier(self.processor), Copier(self.schema)
         return key, {
-            name: Work(name, AnyProcessor(processor, schema, {"dataset": name, **listing.metadata}), (), self.reading)
+            name: DatasetWork(
+                name, AnyProcessor(processor, schema, {"dataset": name, **listing.metadata}), (), self.reading
+            )
             for name, listing in self.datasets.items()
         }
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..clusters import Cluster
 from ..engine import credentials
-from ..engine.files import Facts, Lost, Reading, Source
+from ..engine.files import FileFacts, Lost, Reading, Source
 from ..engine.reading import close_files, stamp, survey
 from ..engine.storage import is_remote, needs_credentials
 from ..keys import digest, room_digest
@@ -16,9 +16,9 @@ from ..progress import progress, say
 
 class Catalogue(BaseModel):
     code: str
-    facts: dict[str, Facts] = {}
+    facts: dict[str, FileFacts] = {}
     branches: dict[str, frozenset[str]] = {}
-    """By `Facts.branches`."""
+    """By `FileFacts.branches`."""
 
     @classmethod
     def load(cls, path: Path | None) -> "Catalogue":
@@ -31,10 +31,10 @@ class Catalogue(BaseModel):
 
     def survey(
         self, sources: Sequence[Source], reading: Reading, cluster: Cluster | None
-    ) -> Mapping[Source, Facts | Lost]:
+    ) -> Mapping[Source, FileFacts | Lost]:
         """On workers where there is a `cluster`, which starts only if a file must be opened."""
         known = {source: self.facts.get(_name(source)) for source in sources}
-        found: dict[Source, Facts | Lost] = {
+        found: dict[Source, FileFacts | Lost] = {
             source: facts for source, facts in known.items() if facts and _is_unchanged(source, facts)
         }
         unknown = [(source, facts) for source, facts in known.items() if source not in found]
@@ -64,5 +64,5 @@ def _name(source: Source) -> str:
     return digest(source.replicas, source.tree, source.aliases)
 
 
-def _is_unchanged(source: Source, facts: Facts) -> bool:
+def _is_unchanged(source: Source, facts: FileFacts) -> bool:
     return not is_remote(source.name) and Path(source.name).is_file() and stamp(source.name, 0) == facts.stamp

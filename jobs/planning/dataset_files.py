@@ -9,7 +9,7 @@ from pathlib import Path
 from ...core.errors import InputError, JobError
 from ..clusters import Cluster
 from ..datasets import Dataset
-from ..engine.files import EventFile, Facts, Lost, Reading, Source
+from ..engine.files import EventFile, FileFacts, Lost, Reading, Source
 from ..engine.storage import is_remote
 from ..engine.weight_sums import records_of, was_cut
 from ..engine.writers import origins_of
@@ -22,7 +22,7 @@ from .inputs import expand
 class DatasetFiles:
     files: Sequence[EventFile]
     branch_sets: Mapping[str, frozenset[str]]
-    """By `Facts.branches`."""
+    """By `FileFacts.branches`."""
     lost: Sequence[Lost]
     repeated: Sequence[str]
     """Listed again, or copies of another file. They are read once."""
@@ -89,15 +89,15 @@ def find_files(
     return found
 
 
-def _has_subsets(answer: Facts | Lost) -> bool:
-    return isinstance(answer, Facts) and any(record.history.subset for record in answer.skims)
+def _has_subsets(answer: FileFacts | Lost) -> bool:
+    return isinstance(answer, FileFacts) and any(record.history.subset for record in answer.skims)
 
 
 def _of_subset(
-    name: str, dataset: Dataset, sources: Sequence[Source], answers: Mapping[Source, Facts | Lost]
+    name: str, dataset: Dataset, sources: Sequence[Source], answers: Mapping[Source, FileFacts | Lost]
 ) -> list[Source]:
     """Without the skims of other subsets."""
-    skims = {source: facts for source in sources if isinstance(facts := answers[source], Facts) and facts.skims}
+    skims = {source: facts for source in sources if isinstance(facts := answers[source], FileFacts) and facts.skims}
     subsets = {record.history.subset for facts in skims.values() for record in facts.skims}
     if dataset.picked not in subsets:
         held = ", ".join(f"{branch} = {value:g}" for branch, value in sorted(filter(None, subsets)))

@@ -67,7 +67,7 @@ def _files(entry: str, folder: Path, template: _Template) -> Iterator[Source]:
     if len(replicas) > 1:
         found = [replicas]
     elif replicas[0].startswith(_LOGICAL) and (template.reading.redirectors or not Path(_LOGICAL).is_dir()):
-        found = _through_redirectors(replicas[0] + "/" * entry.endswith("/"), template.reading)
+        found = _through_redirectors(f"{replicas[0]}/" if entry.endswith("/") else replicas[0], template.reading)
     else:
         found = [(url,) for url in matches(replicas[0], template.reading.timeout_seconds)]
     return (replace(source, replicas=each) for each in found)
@@ -84,7 +84,7 @@ def _through_redirectors(name: str, reading: Reading) -> list[tuple[str, ...]]:
     for redirector in (each.rstrip("/") for each in reading.redirectors):
         # XRootD wants a second slash between the server and an absolute path.
         is_bare_xrootd = redirector.lstrip("x").startswith("root") and redirector == server_of(redirector)
-        prefixes.append(redirector + "/" * is_bare_xrootd)
+        prefixes.append(f"{redirector}/" if is_bare_xrootd else redirector)
     failures = []
     for prefix in prefixes:
         try:

@@ -10,7 +10,7 @@ from ...core.nanoaod import is_counter
 from ...core.settings import for_year
 from ...models.any_onnx import load_whole
 from ...models.model import Model
-from ...processors.inference import Inference
+from ...processors.inference import NetworkStep
 from ...processors.onnx_network import NetworkSettings, OnnxPredictor
 from ..analysis import Network
 from ..job import Job
@@ -85,15 +85,15 @@ def _refuse_misplaced(network: Network, branches: Collection[str], on_branches: 
         raise JobError(f"networks.{predictor.name}: the files have a branch {taken[0]} already. Choose another name.")
 
 
-def bound(network: Network, models: Mapping[str, Model]) -> Inference:
+def bound(network: Network, models: Mapping[str, Model]) -> NetworkStep:
     """The network with its model, as the workers get it."""
     predict, inputs = network.predict, tuple(network.inputs)
     if network.source is None:
         assert predict, "A network without a model needs `predict`."
-        return Inference(network.name, inputs, predict, network.varied)
+        return NetworkStep(network.name, inputs, predict, network.varied)
     model = models[network.model]
     if predict is None:
         names = {name: position for position, name in enumerate(network.outputs)} if len(network.outputs) > 1 else {}
         settings = NetworkSettings.model_construct(inputs=inputs, outputs=names)  # type: ignore[call-arg]
         predict = OnnxPredictor.of(network.outputs[0], model, settings)
-    return Inference(network.name, inputs, partial(predict, model), network.varied)
+    return NetworkStep(network.name, inputs, partial(predict, model), network.varied)

@@ -15,7 +15,7 @@ from ...processors.onnx_network import OnnxPredictor
 from ..analysis import Analysis, Context, Need, Network
 from ..engine.events import with_coordinates
 from ..engine.skim_records import History
-from ..engine.tasks import Work
+from ..engine.tasks import DatasetWork
 from ..engine.weight_sums import SumRule
 from ..fingerprint import users_code
 from ..job import Job
@@ -78,11 +78,11 @@ class Plan:
     def finds_branches(self) -> bool:
         return self.analysis.needs is None
 
-    def work(self, name: str, processor: Any, branches: tuple[str, ...] | None = None, **further: Any) -> Work:
+    def work(self, name: str, processor: Any, branches: tuple[str, ...] | None = None, **further: Any) -> DatasetWork:
         """What workers do to that dataset."""
         planned, found = self.datasets[name], self.touched if self.finds_branches else None
         branches = branches or planned.branches
-        return Work(name, processor, branches, self.job.reading, planned.flags, found_branches=found, **further)
+        return DatasetWork(name, processor, branches, self.job.reading, planned.flags, found_branches=found, **further)
 
     @property
     def measures(self) -> bool:

@@ -1,5 +1,6 @@
 """The plot of data against a prediction, with their ratio below."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -101,7 +102,7 @@ def draw_comparison(
     main.set_title(title, loc="left", fontsize=10)
     labels = main.get_legend_handles_labels()[1]
     columns = 2 if len(labels) > 3 and max(map(len, labels)) < 22 else 1
-    _make_room(main, top, rows=-(-len(labels) // columns))
+    _make_room(main, top, rows=math.ceil(len(labels) / columns))
     main.legend(loc="upper right", ncols=columns, fontsize=8.5, handlelength=1.3, labelspacing=0.25, columnspacing=1.0)
 
 

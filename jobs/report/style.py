@@ -1,5 +1,6 @@
 """The look of every plot. Figures are made without pyplot, so that a notebook's own state is left alone."""
 
+import math
 from typing import Any
 
 import mplhep
@@ -49,7 +50,7 @@ _LEFT, _RIGHT, _BOTTOM, _TOP = 0.85, 0.3, 0.62, 0.33
 def _cells(count: int, columns: int, height: float) -> tuple[Figure, list[tuple[float, float, float, float]]]:
     """Fixed margins, because a layout engine draws every figure twice."""
     columns = min(columns, count)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     width_all, height_all = columns * _WIDTH, rows * height + _HEADING
     boxes = [
         (

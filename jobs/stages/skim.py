@@ -16,7 +16,7 @@ from ...processors.columns import EVENT_ID
 from ...processors.outputs import DERIVED
 from ..analysis import Context
 from ..engine.driver import Pass
-from ..engine.files import EventFile, Facts, Source
+from ..engine.files import EventFile, FileFacts, Source
 from ..engine.skim_records import MARKER
 from ..engine.tally import Tally
 from ..engine.writers import SkimWriter
@@ -113,7 +113,7 @@ class _Shelf:
         files = [
             EventFile(
                 Source((f"{self._url or self._public}/{part.name}",)),
-                Facts(stamp=f"{self._resumable.key} {part}", uuid="", entries=part.entries, branches=""),
+                FileFacts(stamp=f"{self._resumable.key} {part}", uuid="", entries=part.entries, branches=""),
             )
             for part in parts
         ]

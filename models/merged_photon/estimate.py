@@ -14,7 +14,7 @@ from ..model import BUNDLED, Model
 @dataclass(frozen=True)
 class MassEstimate:
     mass: Array
-    """GeV, one a photon, never clipped. Single photons tend to get negative masses."""
+    """GeV, one per photon, never clipped. Single photons tend to get negative masses."""
     uncertainty: Array | None
     """GeV: 68 % of decays have their true mass within this of `mass`. Only the sparse network gives one."""
     outside: Array

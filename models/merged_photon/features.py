@@ -65,7 +65,7 @@ def _fill(offsets: Array, cells: Array, energies: Array, ieta: Array, view: Arra
 
         eta = (abs(ieta[i]) - 0.5) * PITCH
         et = view[i, 2] * total / math.cosh(eta)
-        gev_a_crystal, log_et = et * PITCH, math.log(et / 50)
+        gev_per_crystal, log_et = et * PITCH, math.log(et / 50)
         _, y0, x0 = _block(shares, _MIDDLE, _MIDDLE)
         for k, value in enumerate((log_et, et / 50, 50 / max(et, 5.0), eta, eta_sign, phi_sign, y0, x0)):
             summary[i, k] = value
@@ -73,7 +73,7 @@ def _fill(offsets: Array, cells: Array, energies: Array, ieta: Array, view: Arra
             share, yy, xx, xy = _moments(shares, rows, columns, count, WINDOWS[k][0], WINDOWS[k][1])
             summary[i, 8 + 4 * k] = share
             for j, moment in enumerate((yy, xx, xy)):
-                summary[i, 9 + 4 * k + j] = gev_a_crystal * math.copysign(math.sqrt(abs(moment)), moment)
+                summary[i, 9 + 4 * k + j] = gev_per_crystal * math.copysign(math.sqrt(abs(moment)), moment)
 
         _choose_hottest(energies, first, count, hottest)
         for slot in range(min(count, HITS)):
@@ -86,8 +86,8 @@ def _fill(offsets: Array, cells: Array, energies: Array, ieta: Array, view: Arra
             y, x = row - _MIDDLE - y0, column - _MIDDLE - x0
             block, block_y, block_x = _block(shares, row, column)
             block_y, block_x = abs(y + block_y), abs(x + block_x)
-            hit_mass = gev_a_crystal * math.sqrt(share * max(1 - share, 0) * (y * y + x * x))
-            block_mass_a_crystal = gev_a_crystal * math.sqrt(block * max(1 - block, 0))
+            hit_mass = gev_per_crystal * math.sqrt(share * max(1 - share, 0) * (y * y + x * x))
+            block_mass_per_crystal = gev_per_crystal * math.sqrt(block * max(1 - block, 0))
             features = (
                 y / (1 + 0.5 * abs(y)),
                 x / (1 + 0.5 * abs(x)),
@@ -95,8 +95,8 @@ def _fill(offsets: Array, cells: Array, energies: Array, ieta: Array, view: Arra
                 0.5 * min(block_y, 4.0),
                 math.log(1 + block_x),
                 2 * min(hit_mass, 3.0),
-                min(block_mass_a_crystal * math.sqrt(block_y**2 + block_x**2), 3.0),
-                2 * min(block_mass_a_crystal * block_y, 3.0),  # Conversions spread in phi alone, so this is cleaner.
+                min(block_mass_per_crystal * math.sqrt(block_y**2 + block_x**2), 3.0),
+                2 * min(block_mass_per_crystal * block_y, 3.0),  # Conversions spread in phi alone, so this is cleaner.
                 log_et,
                 eta - 0.7,
                 eta_sign,

@@ -28,7 +28,7 @@ class ForeignRegressor(Settings):
     channels: tuple[Channel, ...] = Field(("et", "ez"), min_length=1)
     """Each crystal's energy, transverse energy or |E_z|, in order."""
     axes: Literal["channels_first", "channels_last", "flat"] = "channels_first"
-    """`flat` is `channels_first` as one row a photon."""
+    """`flat` is `channels_first` as one row per photon."""
     rows: Literal["eta", "phi"] = "eta"
     """What its image's rows follow."""
     normalise: Literal["none", "sum", "max"] = "none"

@@ -54,7 +54,7 @@ class MassRegressor:
         return cls(load_model(path, builtin="regressor"))
 
     def predict(self, images: Array, ieta: Array, iphi: Array) -> Array:
-        """Masses in GeV, never clipped.
+        """Regress the mass of each image, in GeV. It is never clipped.
 
         `images` is (n, 32, 32) crystal energy in GeV, rows along eta, with the seed at [15, 15]. `ieta` and `iphi`
         number the seeds as CMS does. For uncertainties too, call `estimate(Images.from_dense(images, ieta, iphi))`.
@@ -62,6 +62,7 @@ class MassRegressor:
         return self.estimate(Images.from_dense(images, ieta, iphi)).mass
 
     def estimate(self, images: Images) -> MassEstimate:
+        """Regress each mass, with its uncertainty and the flags that say whether to trust it."""
         if self.foreign is not None:
             mass = np.concatenate([self.foreign.masses(self.model, batch) for batch in images.batches(_BATCH)])
             low, high = self.foreign.trained_et

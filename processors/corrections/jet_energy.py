@@ -26,7 +26,7 @@ _LARGEST_ETA = 5.19
 _LEAST_ENERGY = 0.01
 
 
-class Jets:
+class JetFields:
     """A collection's fields as flat arrays."""
 
     def __init__(self, events: ak.Array, collection: str, rho: str | None = None) -> None:
@@ -71,7 +71,7 @@ class Followers:
     subjets: bool = False
     missing_momenta: tuple[str, ...] = ()
 
-    def scaled(self, jets: Jets, factor: Array) -> Columns:
+    def scaled(self, jets: JetFields, factor: Array) -> Columns:
         changed = {f"{self.collection}_{field}": _times(jets[field], factor) for field in self.fields}
         if "msoftdrop" in self.fields:  # A negative one marks a jet without subjets.
             name = f"{self.collection}_msoftdrop"
@@ -119,7 +119,7 @@ class EnergyCorrection:
     missing_momenta: tuple[str, ...]
 
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
-        jets = Jets(events, self.collection, self.rho)
+        jets = JetFields(events, self.collection, self.rho)
         to_raw = 1 - jets["rawFactor"].astype(np.float64)
         raw = jets["pt"] * to_raw
         factor = self._factors(jets, raw)
@@ -128,14 +128,14 @@ class EnergyCorrection:
         if self.missing_momenta:
             parts = {self.collection: (raw, factor, self._factors(jets, raw, pileup_only=True))}
             if has_branch(events, f"{SOFT_JETS}_rawPt"):
-                soft = Jets(events, SOFT_JETS, self.rho)
+                soft = JetFields(events, SOFT_JETS, self.rho)
                 raw = soft["rawPt"].astype(np.float64)
                 parts[SOFT_JETS] = raw, self._factors(soft, raw), self._factors(soft, raw, pileup_only=True)
             for name in self.missing_momenta:
                 changed |= recomputed(events, name, parts)
         return changed
 
-    def _factors(self, jets: Jets, raw: Array, *, pileup_only: bool = False) -> Array:
+    def _factors(self, jets: JetFields, raw: Array, *, pileup_only: bool = False) -> Array:
         runs = values(jets.events, "run")[jets.owners].astype(np.int64)
         factors = np.full(len(raw), np.nan)
         for period in self.periods:
@@ -164,7 +164,7 @@ class Smearing:
     seed: int
 
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
-        jets = Jets(events, self.followers.collection, self.rho)
+        jets = JetFields(events, self.followers.collection, self.rho)
         pt, eta = jets["pt"].astype(np.float64), jets["eta"].astype(np.float64)
         width = self.resolution.checked(jets.inputs(self.resolution))
         side = variation.direction if variation else "nom"
@@ -183,7 +183,7 @@ class Smearing:
         factor = 1 + np.where(matched, (scale - 1) * excess, at_random)
         return self.followers.scaled(jets, np.maximum(factor, _LEAST_ENERGY / (pt * np.cosh(eta))))
 
-    def _normal(self, jets: Jets) -> Array:
+    def _normal(self, jets: JetFields) -> Array:
         """The same for a jet under every variation, and in any chunk."""
         keys, number = identity_keys(jets.events)[jets.owners], np.arange(len(jets.owners)) - jets.offsets[jets.owners]
         radius, angle = (
@@ -203,7 +203,7 @@ class EnergyUncertainty:
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
         if variation is None:
             return {}
-        jets, lookup = Jets(events, self.followers.collection), self.sources[variation.nuisance]
+        jets, lookup = JetFields(events, self.followers.collection), self.sources[variation.nuisance]
         sign, table = 1.0 if variation.direction == "up" else -1.0, linear_table(lookup)
         if table and (factors := table.factors(jets["eta"], jets["pt"], sign, _LARGEST_ETA)) is not None:
             return self.followers.scaled(jets, factors)
@@ -229,7 +229,7 @@ class StoredRegression:
         return any("Raw" in field for field in self.fields)
 
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
-        jets = Jets(events, self.collection)
+        jets = JetFields(events, self.collection)
         stored = np.array([jets[field] for field in self.fields], np.float64)
         factor = stored.prod(axis=0) * (1 - jets["rawFactor"] if self.starts_from_raw else 1)
         applies = (stored > 0).all(axis=0) & Objects(self.key, events, [f"{self.collection}_pt"], self.ranges).inside

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, Columns
 from .correction import Variation
-from .jet_energy import Jets
+from .jet_energy import JetFields
 from .lookup import Lookup
 
 TIGHT, LEPTON_VETO = 2, 4
@@ -25,7 +25,7 @@ class JetId:
     """Tight, and tight with the lepton veto. Without them, the cuts for PUPPI jets of Run 3 are made."""
 
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
-        jets = Jets(events, self.collection)
+        jets = JetFields(events, self.collection)
         if self.lookups:
             inputs = {field: jets[field] for field in (*FRACTIONS, *MULTIPLICITIES)}
             inputs["multiplicity"] = inputs["chMultiplicity"].astype(np.int64) + inputs["neMultiplicity"]
@@ -36,7 +36,7 @@ class JetId:
             without_lepton = tight & ~(is_lepton & (np.abs(jets["eta"]) <= 2.7))
         return {f"{self.collection}_jetId": (TIGHT * tight + LEPTON_VETO * without_lepton).astype(np.uint8)}
 
-    def _tight(self, jets: Jets) -> Array:
+    def _tight(self, jets: JetFields) -> Array:
         eta, hadrons, photons = np.abs(jets["eta"]), jets["neHEF"], jets["neEmEF"]
         if not self.has_multiplicities:
             stored = (jets["jetId"] & TIGHT) > 0
@@ -56,7 +56,7 @@ class VetoMap:
     kind: str
 
     def __call__(self, events: ak.Array, variation: Variation | None) -> Columns:
-        jets = Jets(events, self.collection)
+        jets = JetFields(events, self.collection)
         judged = (jets["pt"] > 15) & ((jets["jetId"] & LEPTON_VETO) > 0) & (jets["chEmEF"] + jets["neEmEF"] < 0.9)
         # Stored angles are rounded, at times to just beyond the map's edge.
         eta, phi = (np.clip(jets[name][judged], -edge, edge) for name, edge in (("eta", 5.19), ("phi", 3.1415)))

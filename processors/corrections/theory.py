@@ -14,7 +14,7 @@ from .correction import Variation
 
 
 @dataclass(frozen=True)
-class Layout:
+class WeightOrder:
     """Where a branch with some number of weights has each."""
 
     central: int | None
@@ -23,12 +23,12 @@ class Layout:
 
 
 # The renormalisation scale runs through 0.5, 1 and 2, and within each the factorisation scale. Some lack the middle.
-SCALES = {9: Layout(4, {"muR": (7, 1), "muF": (5, 3)}), 8: Layout(None, {"muR": (6, 1), "muF": (4, 3)})}
-PARTON_SHOWER = {4: Layout(None, {"isr": (0, 2), "fsr": (1, 3)})}
+SCALES = {9: WeightOrder(4, {"muR": (7, 1), "muF": (5, 3)}), 8: WeightOrder(None, {"muR": (6, 1), "muF": (4, 3)})}
+PARTON_SHOWER = {4: WeightOrder(None, {"isr": (0, 2), "fsr": (1, 3)})}
 
 
-def pdf_layouts(members: int) -> dict[int, Layout]:
-    return {members + 1: Layout(0, {}), members + 3: Layout(0, {"alpha_s": (members + 2, members + 1)})}
+def pdf_layouts(members: int) -> dict[int, WeightOrder]:
+    return {members + 1: WeightOrder(0, {}), members + 3: WeightOrder(0, {"alpha_s": (members + 2, members + 1)})}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class TheoryWeight:
 
     key: str
     branch: str
-    layouts: Mapping[int, Layout]
+    layouts: Mapping[int, WeightOrder]
     """By the number of weights."""
     sources: Mapping[str, str]
     """By nuisance parameter."""

@@ -16,15 +16,15 @@ PAIRINGS = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2]])
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """The Higgs candidates of one pairing an event. Arrays of shape (2, events) hold H1 and H2."""
+class HiggsCandidates:
+    """The Higgs candidates of one pairing per event. Arrays of shape (2, events) hold H1 and H2."""
 
     jets: Jets
     members: Array
     """(4, events): the two jets of the harder candidate, H1, and then those of H2."""
 
-    def __getitem__(self, rows: Array) -> "Candidates":
-        return Candidates(self.jets, self.members[:, rows])
+    def __getitem__(self, rows: Array) -> "HiggsCandidates":
+        return HiggsCandidates(self.jets, self.members[:, rows])
 
     @cached_property
     def p4(self) -> Array:
@@ -70,12 +70,12 @@ class Pairings:
     jets: Jets
 
     @cached_property
-    def options(self) -> Sequence[Candidates]:
+    def options(self) -> Sequence[HiggsCandidates]:
         return [self.take(np.full(len(self.jets.entries), choice)) for choice in range(len(PAIRINGS))]
 
-    def take(self, choice: Array) -> Candidates:
+    def take(self, choice: Array) -> HiggsCandidates:
         """The candidates of one pairing for each event."""
-        return Candidates(self.jets, _members(self.jets.chosen.T, self.jets.p4, choice).T)
+        return HiggsCandidates(self.jets, _members(self.jets.chosen.T, self.jets.p4, choice).T)
 
     def smallest_delta_r(self) -> Array:
         """For each event, the pairing whose harder candidate has the closest jets."""

@@ -16,7 +16,7 @@ from ..columns import branch, identity_keys, values
 from ..regions import IN_A_REGION
 from ..selection import Selected, Survivors
 from .jets import Jets, choose_jets, jet_branches, smallest_x_wt, usable_and_tagged
-from .pairing import PAIRINGS, Candidates, Pairings
+from .pairing import PAIRINGS, HiggsCandidates, Pairings
 from .quantities import QUANTITIES
 from .settings import HH4bSettings, RegionSettings
 
@@ -100,11 +100,11 @@ class HH4bSelection:
     def _branch_inputs(self) -> list[str]:
         return [name for name in self.settings.inputs if name not in QUANTITIES]
 
-    def _masses(self, higgs: Candidates) -> Columns:
+    def _masses(self, higgs: HiggsCandidates) -> Columns:
         m_hh = higgs.m_hh(self.settings.higgs_mass if self.settings.corrected_mass else None)
         return {"m_h1": higgs.mass[0], "m_h2": higgs.mass[1], "m_hh": m_hh}
 
-    def _quantities(self, jets: Jets, rows: Array, higgs: Candidates, x_wt: Array) -> Columns:
+    def _quantities(self, jets: Jets, rows: Array, higgs: HiggsCandidates, x_wt: Array) -> Columns:
         pt, eta, phi = (column[jets.chosen[:, rows]].astype(np.float64) for column in (jets.pt, jets.eta, jets.phi))
         one, other = PAIRINGS[:, ::2], PAIRINGS[:, 1::2]
         spans = kinematics.delta_r(eta[one], phi[one], eta[other], phi[other])  # (3 pairings, 2 pairs, events)
@@ -162,5 +162,5 @@ def _log(quantity: Array) -> Array:
 
 def _per_event(events: ak.Array, name: str) -> Array:
     if branch(events, name).ndim > 1:
-        raise InputError(f"inputs: {name} has several values an event. An input needs exactly one.")
+        raise InputError(f"inputs: {name} has several values per event. An input needs exactly one.")
     return values(events, name).astype(np.float32)

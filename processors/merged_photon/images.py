@@ -22,7 +22,7 @@ class HitSettings(Settings):
     """Where the files keep the ECAL barrel's crystal energies."""
 
     layout: Literal["table", "detid", "barrel", "crops"] = "table"
-    """`table`: hits by ieta and iphi. `detid`: hits by DetId. `barrel`: 61,200 values an event. `crops`: 1024 values
+    """`table`: hits by ieta and iphi. `detid`: hits by DetId. `barrel`: 61,200 values per event. `crops`: 1024 values
     a photon."""
     energy: str | None = None
     """The branch of energies in GeV. By default EcalRecHit_energy, EB_energy for `barrel`, SC_energy for `crops`."""
@@ -57,7 +57,7 @@ class HitSettings(Settings):
 def photon_values(events: ak.Array, name: str, entries: Array, photons: Array) -> Array:
     """Branch `name` for photon number `photons[i]` of event `entries[i]`."""
     if branch(events, name).ndim == 1:
-        raise InputError(f"{name} has one value an event, where one value a photon is needed.")
+        raise InputError(f"{name} has one value per event, where one value per photon is needed.")
     bounds = offsets(events, name)
     positions = bounds[entries] + photons
     if (positions >= bounds[entries + 1]).any():
@@ -126,7 +126,7 @@ def _table_hits(events: ak.Array, settings: HitSettings) -> tuple[Array, Array, 
     return bounds, ecal.row_of(ieta), iphi - 1, energy
 
 
-def _values_an_event(events: ak.Array, name: str) -> Array:
+def _values_per_event(events: ak.Array, name: str) -> Array:
     array = branch(events, name)
     if array.ndim == 1:
         return np.ones(len(array), np.int64)
@@ -137,7 +137,7 @@ def _values_an_event(events: ak.Array, name: str) -> Array:
 
 def _barrel_hits(events: ak.Array, settings: HitSettings) -> tuple[Array, Array, Array, Array]:
     name, crystals = settings.energy_branch, ecal.ROWS * ecal.COLUMNS
-    if (_values_an_event(events, name) != crystals).any():
+    if (_values_per_event(events, name) != crystals).any():
         raise InputError(f"{name} does not have 61,200 values in every event, as `layout: barrel` needs.")
     energy = values(events, name)
     hits = np.flatnonzero(energy)
@@ -152,7 +152,7 @@ def _from_crops(
     if settings.seed == "hottest":
         raise InputError("Crops are already cut around a seed. Name its branches, with `seed: cms` or `zero_based`.")
     bounds = offsets(events, settings.seed_ieta)
-    if not np.array_equal(_values_an_event(events, name), np.diff(bounds) * ecal.CELLS):
+    if not np.array_equal(_values_per_event(events, name), np.diff(bounds) * ecal.CELLS):
         raise InputError(
             f"{name} does not have 1024 values for each of {settings.seed_ieta}, as `layout: crops` needs."
         )

@@ -18,7 +18,7 @@ from .reconstruction import reconstruct
 from .tracker import ELECTRON, HADRON, PHOTON, Particles
 
 MIN_R9, MIN_PT = 0.5, 15.0
-VERTICES_AN_INTERACTION = 0.75
+VERTICES_PER_INTERACTION = 0.75
 _NEIGHBOUR_PT, _NEIGHBOUR_ANGLE, _CHARGED_SHARE = 1.2, 0.1, 0.6
 """The particles beside a meson in a jet: their mean pT in GeV, their spread in eta and phi, and the charged share."""
 
@@ -44,9 +44,9 @@ class Events:
 
     images: Images
     photons: Columns
-    """One value a candidate, by branch name without `Photon_`, and the truth that is not written."""
+    """One value per candidate, by branch name without `Photon_`, and the truth that is not written."""
     scalars: Columns
-    """One value an event, by branch name."""
+    """One value per event, by branch name."""
 
     def __len__(self) -> int:
         return len(self.scalars["Pileup_nTrueInt"])
@@ -81,7 +81,7 @@ def simulate(
     *,
     selective_readout: bool = False,
 ) -> Events:
-    """`pileup` and `noise` have one value an event."""
+    """`pileup` and `noise` have one value per event."""
     count, each = len(generated.pt), len(generated.pt) // len(pileup)
     charge = np.zeros(count, int) if generated.charge is None else generated.charge
     particles, separation = _decay(generated, charge, rng)
@@ -97,7 +97,7 @@ def simulate(
     photons |= dict.fromkeys(("hoe", "hoe_Tower"), 0.5 * behind / photons["pt"])
     photons |= {"mvaID": np.ones(count), "genMass": generated.mass, "genPt": generated.pt}
     photons |= {"genEta": generated.eta, "genPhi": generated.phi, "genSeparation": separation, "genCharge": charge}
-    scalars = {"Pileup_nTrueInt": pileup, "PV_npvs": rng.poisson(VERTICES_AN_INTERACTION * pileup)}
+    scalars = {"Pileup_nTrueInt": pileup, "PV_npvs": rng.poisson(VERTICES_PER_INTERACTION * pileup)}
     return Events(images, {name: values.astype(np.float32) for name, values in photons.items()}, scalars)
 
 

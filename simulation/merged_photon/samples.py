@@ -67,7 +67,7 @@ def write_decays(
     pt: tuple[float, float] = (20, 100),
     conditions: Conditions = NOMINAL,
 ) -> None:
-    """One A -> two photons an event, flat in mass and pT."""
+    """One A -> two photons per event, flat in mass and pT."""
     sample = Events.join(gun(events, seed=seed, mass=mass, pt=pt, conditions=conditions))
     write(path, sample, event_ids(events, _generator(seed, f"ids {mass[0]:g} {mass[1]:g}")), data=False)
 
@@ -75,7 +75,7 @@ def write_decays(
 def write_photons(
     path: Path, events: int, *, seed: int, pt: tuple[float, float] = (20, 100), conditions: Conditions = NOMINAL
 ) -> None:
-    """One photon an event, flat in pT."""
+    """One photon per event, flat in pT."""
     write_decays(path, events, seed=seed, mass=(0, 0), pt=pt, conditions=conditions)
 
 

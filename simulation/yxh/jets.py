@@ -20,7 +20,7 @@ _EMISSION_TRIALS, _UNDERLYING_PARTICLES, _BATCH = 16, 12, 2048
 
 @dataclass(frozen=True)
 class Seeds:
-    """Jets before their shower. Every field has one row a jet; momenta are in GeV."""
+    """Jets before their shower. Every field has one row per jet; momenta are in GeV."""
 
     pt: Array
     eta: Array

@@ -11,7 +11,7 @@ from demitasse.core.errors import InputError
 from demitasse.jobs import Correction, Histogram, Variable, selected
 from demitasse.jobs.engine.events import nanoevents
 from demitasse.processors.chain import Chain, Chunk
-from demitasse.processors.inference import Inference
+from demitasse.processors.inference import NetworkStep
 from demitasse.processors.outputs import Filler
 
 PT = [[50.0, 20.0], [39.0], [], [80.0], [41.0]]
@@ -46,7 +46,7 @@ def rows_inferred(events, **steps):
             rows[name] += len(survivors.entries)
             return {name: 2.0 * survivors[column]}
 
-        return Inference(name, (column,), predict)
+        return NetworkStep(name, (column,), predict)
 
     before = network("early", "PV_npvs").on_branches(("early",))
     corrections = (*steps.pop("corrections", ()), before)

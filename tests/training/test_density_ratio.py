@@ -6,7 +6,7 @@ from scipy.stats import kstest, mannwhitneyu, norm, poisson
 from demitasse.core.errors import InputError, ModelError, TrainingError
 from demitasse.models.ensemble import RatioEnsemble, poisson_counts
 from demitasse.training import fit_density_ratio
-from demitasse.training.ratio_events import Events
+from demitasse.training.ratio_events import RatioEvents
 from demitasse.training.ratio_settings import RatioSettings
 from demitasse.training.scaling import Scaling
 from demitasse.training.two_sample import weighted_auc
@@ -222,7 +222,7 @@ def test_counts_are_poisson_and_independent_between_members():
 def test_an_epoch_of_batches_stands_for_each_members_resampled_events():
     generator = torch.Generator().manual_seed(0)
     x, weights = torch.randn(640, 1, generator=generator), torch.rand(640, generator=generator) - 0.2
-    events = Events.of(x, torch.from_numpy(poisson_counts(KEYS[:640], members=3, seed=0)), weights)
+    events = RatioEvents.of(x, torch.from_numpy(poisson_counts(KEYS[:640], members=3, seed=0)), weights)
     batches = events.batches(64, generator)
     drawn = torch.stack([(x[:, 0].exp() * shares).sum(dim=1) for x, shares in (next(batches) for _ in range(3000))])
     np.testing.assert_allclose(drawn.mean(dim=0), events.shares(slice(None)) @ x[:, 0].exp(), rtol=0.02)

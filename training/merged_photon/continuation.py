@@ -11,12 +11,12 @@ from .settings import Flattening, MassTraining, RegressorTraining
 FEWEST_DECAYS = 100
 HEAVY_SHARE = 0.15
 """The most draws of decays above the range, per draw of one within it."""
-MOST_DRAWS_A_PHOTON = 100
+MOST_DRAWS_PER_PHOTON = 100
 """Beyond this many draws of each single photon in one epoch, a network would learn them by heart."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class DrawPlan:
     mass: Array
     """The true masses in GeV."""
     massless: Array
@@ -41,7 +41,7 @@ class Plan:
         return indices, np.where(self.massless[indices], negative, self.mass[indices]).astype(np.float32)
 
 
-def plan(mass: Array, pt: Array, settings: MassTraining, *, seed: int) -> Plan:
+def plan(mass: Array, pt: Array, settings: MassTraining, *, seed: int) -> DrawPlan:
     """`mass` and `pt` are the true values of all candidates, decays and single photons, in GeV."""
     continuation = settings.continuation
     if not (np.isfinite(mass) & np.isfinite(pt) & (mass > -continuation.massless_below)).all():
@@ -68,9 +68,9 @@ def plan(mass: Array, pt: Array, settings: MassTraining, *, seed: int) -> Plan:
     weights = np.zeros(len(mass))
     weights[decays] = _flat(mass[decays], pt[decays], settings.flatten)
     wanted = continuation.density * decays.sum() * continuation.negative_range / span
-    if wanted > MOST_DRAWS_A_PHOTON * massless.sum():
+    if wanted > MOST_DRAWS_PER_PHOTON * massless.sum():
         raise TrainingError(
-            f"Domain continuation draws {wanted:.0f} single photons an epoch, and there are only {massless.sum()} "
+            f"Domain continuation draws {wanted:.0f} single photons per epoch, and there are only {massless.sum()} "
             f"candidates lighter than {continuation.massless_below} GeV. Add a training sample of photons, raise "
             "`continuation.massless_below` above the mass of your nearly massless decays, or set "
             "`continuation.negative_range: 0`."
@@ -80,7 +80,7 @@ def plan(mass: Array, pt: Array, settings: MassTraining, *, seed: int) -> Plan:
     heavy = mass > np.float32(settings.max_mass)
     if heavy.any() and isinstance(settings, RegressorTraining) and settings.network == "sparse":
         weights[heavy] = min(1, HEAVY_SHARE * decays.sum() / heavy.sum())
-    return Plan(mass, massless, weights, held_out, continuation.negative_range)
+    return DrawPlan(mass, massless, weights, held_out, continuation.negative_range)
 
 
 def _flat(mass: Array, pt: Array, flatten: Flattening | None) -> Array:

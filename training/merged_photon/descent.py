@@ -10,8 +10,8 @@ import torch
 
 from ...core.arrays import Array, Columns
 from ...core.errors import TrainingError
-from .continuation import Plan
-from .networks import Network
+from .continuation import DrawPlan
+from .networks import MassNetwork
 
 CHECKPOINT_SECONDS = 30
 Progress = Callable[[int, int], None]
@@ -31,8 +31,8 @@ class Recipe:
 
 
 def descend(
-    network: Network,
-    plan: Plan,
+    network: MassNetwork,
+    plan: DrawPlan,
     batch: Batch,
     recipe: Recipe,
     *,
@@ -45,12 +45,12 @@ def descend(
     network.to(device).train()
     optimisers = _optimisers(network, recipe)
     rates = [optimiser.param_groups[0]["lr"] for optimiser in optimisers]
-    steps_an_epoch = max(plan.draws // recipe.batch_size, 1)
-    steps = recipe.epochs * steps_an_epoch
+    steps_per_epoch = max(plan.draws // recipe.batch_size, 1)
+    steps = recipe.epochs * steps_per_epoch
     first = _restore(checkpoint, network, optimisers) if checkpoint and checkpoint.exists() else 0
     saved_at, bfloat16 = time.monotonic(), _has_bfloat16(device)
     for step in range(first, steps):
-        epoch, position = divmod(step, steps_an_epoch)
+        epoch, position = divmod(step, steps_per_epoch)
         if position == 0 or step == first:
             indices, labels = plan.epoch(np.random.default_rng([seed, 1, epoch]))
         chosen = slice(position * recipe.batch_size, (position + 1) * recipe.batch_size)
@@ -65,7 +65,7 @@ def descend(
         for optimiser, rate in zip(optimisers, rates, strict=True):
             optimiser.param_groups[0]["lr"] = rate * schedule
             optimiser.step()
-        if checkpoint and (position + 1 == steps_an_epoch or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+        if checkpoint and (position + 1 == steps_per_epoch or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
             _save(checkpoint, step + 1, network, optimisers)
             saved_at = time.monotonic()
         if progress:
@@ -84,7 +84,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
 
 
-def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def _optimisers(network: MassNetwork, recipe: Recipe) -> list[torch.optim.Optimizer]:
     rate, decay = recipe.learning_rate, recipe.muon_weight_decay
     if decay is None:
         return [torch.optim.Adam(network.parameters(), rate, fused=True)]
@@ -96,7 +96,7 @@ def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]
     ]
 
 
-def _save(path: Path, step: int, network: Network, optimisers: list[torch.optim.Optimizer]) -> None:
+def _save(path: Path, step: int, network: MassNetwork, optimisers: list[torch.optim.Optimizer]) -> None:
     state = {"step": torch.tensor(step)} | {f"network/{name}": value for name, value in network.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
         for parameter, entries in optimiser.state_dict()["state"].items():
@@ -106,7 +106,7 @@ def _save(path: Path, step: int, network: Network, optimisers: list[torch.optim.
     partial.replace(path)
 
 
-def _restore(path: Path, network: Network, optimisers: list[torch.optim.Optimizer]) -> int:
+def _restore(path: Path, network: MassNetwork, optimisers: list[torch.optim.Optimizer]) -> int:
     with np.load(path, allow_pickle=False) as file:
         state = tensors(dict(file))
     network.load_state_dict({name: state[f"network/{name}"] for name in network.state_dict()})

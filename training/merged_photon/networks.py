@@ -11,7 +11,7 @@ from ...models.model import Model
 COVERAGE = 0.6827
 
 
-class Network(nn.Module):
+class MassNetwork(nn.Module):
     """`forward` returns the outputs named in `outputs`, each (n,)."""
 
     outputs: tuple[str, ...] = ("mass",)
@@ -42,7 +42,7 @@ class Head(nn.Linear):
             return super().forward(hidden.float())
 
 
-class SparseNetwork(Network):
+class SparseNetwork(MassNetwork):
     """Encodes each hit alone, keeps the largest value of each code, and reads those beside the image's summary.
 
     It learns the mass twice, as a number and as a histogram. The histogram can hold two hypotheses at once (a soft
@@ -126,7 +126,7 @@ class Residual(nn.Module):
         return functional.relu(self.second(self.first(image).relu_()) + self.skip(image), inplace=True)
 
 
-class ResNet(Network):
+class ResNet(MassNetwork):
     """The paper's network, with its 85,459 parameters."""
 
     seed_scale: Tensor
@@ -147,7 +147,7 @@ class ResNet(Network):
         return (self.max_mass * self.head(torch.cat([pooled, seed / self.seed_scale], 1))[:, 0],)
 
 
-class PhotonNetwork(Network):
+class PhotonNetwork(MassNetwork):
     """The paper's three hidden layers of 128."""
 
     def __init__(self, mean: Tensor, scale: Tensor, *, max_mass: float) -> None:

@@ -25,9 +25,9 @@ from ...models.model import Device, Model
 from ..device import torch_device
 from ..export import export, with_card
 from .conditions import varied
-from .continuation import Plan, low_mass_figures, plan
+from .continuation import DrawPlan, low_mass_figures, plan
 from .descent import Batch, Progress, Recipe, descend, tensors
-from .networks import COVERAGE, Network, PhotonNetwork, ResNet, SparseNetwork
+from .networks import COVERAGE, MassNetwork, PhotonNetwork, ResNet, SparseNetwork
 from .settings import MassTraining, PhotonNNTraining, RegressorTraining
 from .store import Stored, stored
 
@@ -55,7 +55,7 @@ class _Task:
     """What sets one kind of network apart."""
 
     kind: str
-    network: Callable[[], Network]
+    network: Callable[[], MassNetwork]
     inputs: Callable[[Array], Columns]
     """For candidates' indices."""
     ranges: Mapping[str, Array]
@@ -110,7 +110,7 @@ def search_negative_range(
     checkpoint: Path | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """The regressor with the smallest of the negative `ranges`, in GeV, that closes the gap, or else with the largest.
+    """Train with each of the negative `ranges`, in GeV, and keep the first that closes the gap, or else the last.
 
     Its card lists the ranges that were tried, under `merit["negative_range_scan"]`.
     """
@@ -144,7 +144,7 @@ def _chosen_hits(batches: Iterable[Columns], settings: RegressorTraining) -> Ite
         yield batch | (clustered(images, settings.clustering) if settings.hits == "clustered" else images).columns()
 
 
-def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
+def _image_task(columns: Columns, drawn: DrawPlan, settings: MassTraining) -> _Task:
     assert isinstance(settings, RegressorTraining)
     images = Images.from_columns(columns)
     floored = settings.floor.apply if settings.floor and settings.network == "sparse" else lambda images: images
@@ -166,7 +166,7 @@ def _image_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
         seen = varied(images.take(indices), settings.vary, rng) if settings.vary else images.take(indices)
         return sparse_inputs(floored(seen), view), np.where(labels > 0, labels * scale, labels)
 
-    def network() -> Network:
+    def network() -> MassNetwork:
         rng = np.random.default_rng(0)
         indices, labels = drawn.epoch(rng)
         inputs, _ = augmented(indices[:4096], labels[:4096], rng)
@@ -201,7 +201,7 @@ def _sparse_recipe(draws: int, settings: RegressorTraining) -> Recipe:
     )
 
 
-def _variables_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _Task:
+def _variables_task(columns: Columns, drawn: DrawPlan, settings: MassTraining) -> _Task:
     used = drawn.weights > 0
     variables = {name: values for name, values in columns.items() if name not in TRUTH}
     if broken := [name for name, values in variables.items() if not np.isfinite(values).all()]:
@@ -222,7 +222,7 @@ def _variables_task(columns: Columns, drawn: Plan, settings: MassTraining) -> _T
 
 
 def _train(
-    sample: Stored, make_task: Callable[[Columns, Plan, MassTraining], _Task], settings: MassTraining, run: _Run
+    sample: Stored, make_task: Callable[[Columns, DrawPlan, MassTraining], _Task], settings: MassTraining, run: _Run
 ) -> tuple[Model, Array]:
     """The model, and the indices of the decays that it did not train on."""
     if missing := [name for name in TRUTH if name not in sample.columns]:
@@ -267,7 +267,7 @@ def _train(
 
 
 @torch.no_grad()
-def _calibrate(network: Network, task: _Task, drawn: Plan, used_mass: float) -> dict[str, JsonValue]:
+def _calibrate(network: MassNetwork, task: _Task, drawn: DrawPlan, used_mass: float) -> dict[str, JsonValue]:
     """Figures of merit on the held-out decays. An uncertainty is scaled so that it covers 68 % of them."""
     pieces = np.array_split(drawn.held_out, math.ceil(len(drawn.held_out) / 512))
     parts = [network(**tensors(task.inputs(indices))) for indices in pieces]

@@ -1,5 +1,6 @@
 """Plots, tables and checks of a fit's yields and pulls."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 _LEAST_P = 0.01
 _LARGEST_PULL = 3.0
-_PULLS_A_PANEL = 18
+_PULLS_PER_PANEL = 18
 
 
 def draw_fit(
@@ -61,7 +62,7 @@ def draw_fit(
 
 def draw_pulls(fit: "ModelFit") -> Figure:
     names = list(fit.pulls)
-    figure, all_axes = panels(max(1, -(-len(names) // _PULLS_A_PANEL)))
+    figure, all_axes = panels(max(1, math.ceil(len(names) / _PULLS_PER_PANEL)))
     reach = max([2.5, *(abs(pull.value) + pull.error + 0.2 for pull in fit.pulls.values())])
     for axes, rows in zip(all_axes, np.array_split(np.arange(len(names)), len(all_axes)), strict=True):
         pulls = [fit.pulls[names[row]] for row in rows]

@@ -206,7 +206,7 @@ def _injection_check(points: Sequence[LimitPoint]) -> Check:
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Label one row a name, from the top, and narrow the axes to make room."""
+    """Label one row per name, from the top, and narrow the axes to make room."""
     short = [literal(name if len(name) <= 30 else f"{name[:14]}...{name[-13:]}") for name in names]
     axes.set_yticks(range(len(names)), short, fontsize=8)
     axes.set_ylim(len(names) - 0.4, -0.6)

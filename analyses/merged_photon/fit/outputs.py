@@ -6,7 +6,7 @@ from typing import Any
 from ....core.histograms import Histograms
 from ....core.names import safe_name
 from ....core.plain import plain
-from ....fits.merged_photon.calibration import Measurement, correction_set
+from ....fits.merged_photon.calibration import ProbeFit, correction_set
 from ....fits.merged_photon.peaks import NoFit, Peak
 from ....fits.merged_photon.scan import Scan
 from ....jobs.analysis import Outputs
@@ -53,7 +53,7 @@ def outputs(context: PhotonContext, results: Results) -> Outputs:
     )
 
 
-def _measured(measurement: Measurement) -> dict[str, Any]:
+def _measured(measurement: ProbeFit) -> dict[str, Any]:
     probes = {"data": measurement.data.effective_entries, "simulation": measurement.simulation.effective_entries}
     return {"probes": probes, "scan": measurement.scan, "fit": measurement.fit}
 

@@ -14,7 +14,7 @@ from ....core.names import safe_name
 from ....fits.merged_photon.calibration import Calibration, measure, with_kinematics_alike
 from ....fits.merged_photon.peaks import NoFit
 from ....fits.merged_photon.shifts import ALL_YEARS, Shifts
-from ....fits.merged_photon.spectrum import Slice, Spectrum, slices
+from ....fits.merged_photon.spectrum import Spectrum, SpectrumSlice, slices
 from ....fits.merged_photon.stability import Stability, equal_periods, stability
 from ....fits.merged_photon.templates import Templates, templates
 from ....fits.merged_photon.validation import Accuracy, Validation, accuracy, validate
@@ -60,7 +60,7 @@ class Results:
     """By algorithm, over all validation datasets that have a true mass."""
     accuracy: dict[str, dict[str, Accuracy]]
     """By dataset, then by algorithm."""
-    spectra: dict[str, dict[str, list[Slice]]]
+    spectra: dict[str, dict[str, list[SpectrumSlice]]]
     """In ranges of pT, by the sample's label, then by algorithm."""
     mesons: dict[str, dict[str, Mesons]]
     """For `data` and `simulation`, by algorithm."""
@@ -146,7 +146,7 @@ def signal_label(job: MergedPhotonJob, name: str) -> str:
 
 def _spectra(
     job: MergedPhotonJob, filled: Mapping[str, Filled], validation: Mapping[str, Validation], others: Sequence[str]
-) -> dict[str, dict[str, list[Slice]]]:
+) -> dict[str, dict[str, list[SpectrumSlice]]]:
     """The paper's rows, from heavy to light. Validation samples stand in for the signals that a job lacks."""
     signals = job.of_sample("signal")
     rows = {

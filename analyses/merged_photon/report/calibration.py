@@ -9,7 +9,7 @@ from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
 from ....core.histograms import Counts
-from ....fits.merged_photon.calibration import Calibration, Measurement, folded
+from ....fits.merged_photon.calibration import Calibration, ProbeFit, folded
 from ....fits.merged_photon.likelihood import ScaleAndSmear
 from ....fits.merged_photon.peaks import NoFit
 from ....fits.merged_photon.scan import Scan
@@ -48,7 +48,7 @@ def findings(job: MergedPhotonJob, results: Results) -> Findings:
     return Findings(answer, checks, sections)
 
 
-def _labelled(calibration: Calibration) -> Iterator[tuple[str, Measurement]]:
+def _labelled(calibration: Calibration) -> Iterator[tuple[str, ProbeFit]]:
     edges = calibration.eta_edges
     for year, measurements in calibration.years.items():
         for low, high, measurement in zip(edges, edges[1:], measurements, strict=False):
@@ -83,7 +83,7 @@ def _check(label: str, fit: ScaleAndSmear | NoFit) -> Check:
     )
 
 
-def _calibration(job: MergedPhotonJob, measured: Mapping[str, Measurement]) -> Section:
+def _calibration(job: MergedPhotonJob, measured: Mapping[str, ProbeFit]) -> Section:
     rows = []
     for label, one in measured.items():
         probes = f"{one.data.effective_entries:,.0f} / {one.simulation.effective_entries:,.0f}"
@@ -91,7 +91,11 @@ def _calibration(job: MergedPhotonJob, measured: Mapping[str, Measurement]) -> S
             if isinstance(fit, NoFit):
                 numbers = [fit.reason, "", ""]
             elif isinstance(fit, Scan):
-                numbers = [f"{fit.scale:.3f}" + " (grid widened)" * fit.widened, f"{1000 * fit.smear:.1f}", ""]
+                numbers = [
+                    f"{fit.scale:.3f}" + (" (grid widened)" if fit.widened else ""),
+                    f"{1000 * fit.smear:.1f}",
+                    "",
+                ]
             else:
                 numbers = [_scale(fit), _smear(fit), f"{fit.correlation:.2f}"]
             rows.append([label, probes, method, *numbers])
@@ -142,7 +146,7 @@ def _probes(spectra: Mapping[str, Spectrum], shown: Range) -> Figure:
     return figure
 
 
-def _measurement(one: Measurement, shown: Range) -> Figure:
+def _measurement(one: ProbeFit, shown: Range) -> Figure:
     figure, ((contours, unused), pair) = ratio_panels(2)
     contours.set_position(contours.get_position().union([contours.get_position(), unused.get_position()]))
     contours.tick_params(labelbottom=True)
@@ -172,7 +176,7 @@ def _over(spectrum: Spectrum, reference: Spectrum) -> Spectrum:
     return Spectrum(spectrum.edges, Counts(spectrum.counts.values / by, spectrum.counts.variances / by**2))
 
 
-def _contours(axes: Axes, one: Measurement) -> None:
+def _contours(axes: Axes, one: ProbeFit) -> None:
     if isinstance(scan := one.scan, Scan):
         # Lines at equal shares of the grid resolve the minimum, however steep the walls are.
         levels = np.unique(np.quantile(scan.chi_square, [0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.75, 1]))

@@ -42,10 +42,6 @@ def band(axes: Axes, spectrum: Spectrum, *, colour: str, label: str | None = Non
     axes.stairs(high, spectrum.edges, baseline=low, fill=True, color=colour, alpha=0.25, lw=0)
 
 
-def dots(axes: Axes, spectrum: Spectrum, label: str | None = None) -> None:
-    axes.errorbar(spectrum.centres, spectrum.values, spectrum.errors, fmt="o", color="black", ms=2.5, lw=1, label=label)
-
-
 def overlay(axes: Axes, spectra: Mapping[str, Spectrum], shown: Range, *, bins: int = 40, title: str = "") -> None:
     """Each spectrum as a share of all its candidates, so that those outside the range show as missing area."""
     edges = coarse(next(iter(spectra.values())), shown, bins).edges

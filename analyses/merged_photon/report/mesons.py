@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ....fits.merged_photon.peaks import MAX_MISFIT, MIN_P_VALUE, NOT_CONVERGED, NoFit, Peak
 from ....fits.merged_photon.spectrum import Spectrum
-from ....fits.merged_photon.stability import Trend, Variation
+from ....fits.merged_photon.stability import Drift, Trend
 from ....jobs.report.comparison import Curve, draw_comparison
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import BLUE, COLOURS, GREY, VERMILION, panels, ratio_panels
@@ -41,7 +41,7 @@ def _variable(mesons: Mesons, key: str) -> str:
     return labels.get(key) or str(mesons.histograms["mass_pileup"].axes[1].label)
 
 
-def _varied(variation: Variation) -> str:
+def _varied(variation: Drift) -> str:
     return f"{100 * variation.largest:.1f} ± {100 * variation.largest_error:.1f} %"
 
 

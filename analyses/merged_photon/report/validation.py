@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ....fits.merged_photon.spectrum import Slice
-from ....fits.merged_photon.validation import Curve, Validation, share_within
+from ....fits.merged_photon.spectrum import SpectrumSlice
+from ....fits.merged_photon.validation import Profile, Validation, share_within
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
 from ....jobs.report.style import COLOURS, GREY, panels
 from ....jobs.report.text import literal
@@ -150,11 +150,11 @@ def _spectra(job: MergedPhotonJob, results: Results) -> Section:
     return Section("Mass spectra", [text], plots=plots)
 
 
-def _masses(part: Slice) -> str:
+def _masses(part: SpectrumSlice) -> str:
     return f"above {part.low:g} GeV" if np.isinf(part.high) else f"{part.low:g}-{part.high:g} GeV"
 
 
-def _points(axes: Axes, curve: Curve, colour: str, label: str | None = None) -> None:
+def _points(axes: Axes, curve: Profile, colour: str, label: str | None = None) -> None:
     centres, halves = (curve.edges[:-1] + curve.edges[1:]) / 2, np.diff(curve.edges) / 2
     kept = np.isfinite(curve.values)
     places = centres[kept], curve.values[kept], curve.errors[kept], halves[kept]
@@ -165,7 +165,7 @@ def _response(axes: Axes, name: str, validation: Validation, shown: Range) -> No
     mass_map(axes, validation.response, shown, columns=32, limits=(0, shown[1]))
     bias = validation.curves["bias_true_mass"]
     axes.plot((0, shown[1]), (0, shown[1]), color="white", lw=1, ls="--")
-    _points(axes, Curve(bias.edges, bias.values + (bias.edges[:-1] + bias.edges[1:]) / 2, bias.errors), COLOURS[1])
+    _points(axes, Profile(bias.edges, bias.values + (bias.edges[:-1] + bias.edges[1:]) / 2, bias.errors), COLOURS[1])
     axes.set_title(literal(algorithm_label(name)))
 
 
@@ -187,7 +187,7 @@ def _curves(found: Mapping[str, Validation], labels: Mapping[str, tuple[str, str
     return figure
 
 
-def _coverage(curves: Mapping[str, Curve]) -> Figure:
+def _coverage(curves: Mapping[str, Profile]) -> Figure:
     figure, (axes,) = panels()
     axes.axhspan(*COVERAGE, color=GREY, alpha=0.2, lw=0, label="63 to 73 %")
     for (name, curve), colour in zip(curves.items(), cycle(COLOURS)):
@@ -216,7 +216,7 @@ def _heavy(found: Mapping[str, Validation], shown: Range) -> Figure:
     return figure
 
 
-def _spectra_grid(rows: Mapping[str, Mapping[str, list[Slice]]], shown: Range) -> Figure:
+def _spectra_grid(rows: Mapping[str, Mapping[str, list[SpectrumSlice]]], shown: Range) -> Figure:
     cells = [(label, name, parts) for label, row in rows.items() for name, parts in row.items()]
     algorithms = len(cells) // len(rows)
     figure, all_axes = panels(len(cells), columns=algorithms if algorithms > 1 else 2)

@@ -61,8 +61,8 @@ def tracks(context: YXHContext, dataset: str) -> str | ConstituentBranches | flo
 
 def has_track_count(context: YXHContext) -> bool:
     """The datasets of a year all have one or all lack it, so any of them answers for the year."""
-    one_a_year = {context.job.year_of(name): name for name in context.job.datasets}
-    return all(tracks(context, name) for name in one_a_year.values())
+    one_per_year = {context.job.year_of(name): name for name in context.job.datasets}
+    return all(tracks(context, name) for name in one_per_year.values())
 
 
 def why_anomaly_is_off(context: YXHContext) -> str | None:

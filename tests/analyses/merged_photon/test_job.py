@@ -15,7 +15,7 @@ from demitasse.analyses.merged_photon import ANALYSIS
 from demitasse.core.errors import DemitasseError, JobError
 from demitasse.core.nanoaod import write_nanoaod
 from demitasse.jobs import processors, run
-from demitasse.jobs.analysis import Context, Sample
+from demitasse.jobs.analysis import Context, StarterFile
 from demitasse.models import MassRegressor, Model
 from demitasse.simulation import merged_photon as simulate
 
@@ -211,7 +211,7 @@ def test_an_image_network_is_refused_without_hits(files, client, tmp_path):
             out=tmp_path / "out",
             client=client,
         )
-    settings = ANALYSIS.starter.settings([Sample("standard.root", frozenset(kept), None)])
+    settings = ANALYSIS.starter.settings([StarterFile("standard.root", frozenset(kept), None)])
     assert yaml.safe_load(settings) == {"algorithms": ["photon_nn"], "models": "builtin"}
 
 

@@ -8,7 +8,7 @@ import yaml
 from demitasse.analyses.hh4b import ANALYSIS
 from demitasse.core.errors import FitError, InputError, JobError
 from demitasse.jobs import check, run
-from demitasse.jobs.analysis import Sample
+from demitasse.jobs.analysis import StarterFile
 from demitasse.simulation import hh4b
 
 
@@ -187,8 +187,8 @@ def test_mistakes_in_datasets_are_named(samples, change, message):
 
 def test_the_starter_picks_a_tagger_that_all_files_have_and_no_working_point():
     jets = frozenset({"Jet_pt", "Jet_eta", "Jet_phi", "Jet_mass"})
-    new = Sample("new.root", jets | {"Jet_btagPNetB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
-    old = Sample("old.root", jets | {"Jet_btagDeepB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
+    new = StarterFile("new.root", jets | {"Jet_btagPNetB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
+    old = StarterFile("old.root", jets | {"Jet_btagDeepB", "Jet_btagDeepFlavB"}, lambda *_: np.linspace(0, 1))
     assert yaml.safe_load(ANALYSIS.starter.settings([new]))["btag"] == {"branch": "btagPNetB", "threshold": None}
     assert yaml.safe_load(ANALYSIS.starter.settings([new, old]))["btag"]["branch"] == "btagDeepFlavB"
 

@@ -188,7 +188,7 @@ def test_working_points_by_year_jet_quality_and_branch_inputs(multijet):
     assert HH4bSelection(by_year, "2018")(as_events(multijet)).cutflow["2b or 4b"] == 0
     with pytest.raises(JobError, match="no value for the year 2016"):
         _ = HH4bSelection(by_year, "2016").branches
-    with pytest.raises(InputError, match="several values an event"):
+    with pytest.raises(InputError, match="several values per event"):
         HH4bSelection(settings(inputs=["Jet_pt"]))(as_events(multijet))
     with_id = as_events(multijet | {"Jet_jetId": 2 * (multijet["Jet_pt"] > 60)})
     cutflow = HH4bSelection(settings(jets={"at_least": {"jetId": 2}}))(with_id).cutflow
