@@ -59,13 +59,17 @@ def main():
                 f"least closure p {worst:.2g}",
                 flush=True,
             )
+        # The background's own fluctuation is the same with and without the signal.
+        unblind = job | {"models": str(folder / "regressor/models"), "unblind": True}
+        null = run(unblind, out=folder / "null", client=client).results["limits"] if options.inject else {}
         for mass in MASSES if options.inject else ():
             signal = write(folder, f"injected{mass}", simulate.write_haa, options.inject, seed=32, mass=mass)
             data = {"kind": "data", "files": [*job["datasets"]["data"]["files"], signal]}
             injected = job | ours | {"datasets": {"data": data, "a": job["datasets"][f"a{mass}"]}, "unblind": True}
             best = run(injected, out=folder / "injected", client=client).results["limits"]["a"]["best_fit"]
             found, error = (best[key] * 1000 * LUMINOSITY_FB / options.inject for key in ("value", "up"))
-            print(f"{mass} GeV: fitted / injected {found:.3f} +- {error:.3f}", flush=True)
+            alone = null[f"a{mass}"]["best_fit"]["value"] * 1000 * LUMINOSITY_FB / options.inject
+            print(f"{mass} GeV: fitted / injected {found:.3f} +- {error:.3f}; without a signal {alone:+.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.random import event_keys
-from .columns import EVENT_ID, branch, values
+from .columns import EVENT_ID, branch, has_branch, values
 
 SAMPLE_SIZE = 2**15
 _ROW = np.dtype(
-    [("key", "u8"), ("run", "i8"), ("luminosityBlock", "i8"), ("event", "u8"), ("content", "f4"), ("file", "u8")]
+    [("key", "u8"), ("run", "i8"), ("luminosityBlock", "i8"), ("event", "u8"), ("content", "f8"), ("file", "u8")]
 )
 
 
@@ -36,8 +36,7 @@ class EventSample:
         for name, number in zip(EVENT_ID, numbers, strict=True):
             rows[name] = number[lowest]
         if content:
-            momenta = branch(events, content)[entries[lowest]]
-            rows["content"] = ak.to_numpy(momenta if momenta.ndim == 1 else ak.sum(momenta, axis=1))
+            rows["content"] = _fingerprints(events, entries[lowest], content)
         return cls(rows)
 
     def from_file(self, file: int) -> "EventSample":
@@ -64,3 +63,16 @@ class EventSample:
         if by_content:
             same &= rows["content"][1:] == rows["content"][:-1]
         return rows[:-1][same], rows[1:][same]
+
+
+def _fingerprints(events: ak.Array, entries: Array, momenta: str) -> Array:
+    """One number for each event's objects. NanoAOD rounds pT so far that different events often share it."""
+    collection = momenta.rpartition("_")[0]
+    # Irrational factors, so that rounded values do not add up to the same sum by chance.
+    factors = {momenta: 1.0, f"{collection}_eta": np.e, f"{collection}_phi": np.pi}
+    fingerprints = np.zeros(len(entries))
+    for name, factor in factors.items():
+        if has_branch(events, name):
+            found = branch(events, name)[entries]
+            fingerprints += factor * ak.to_numpy(found if found.ndim == 1 else ak.sum(found, axis=1)).astype(float)
+    return fingerprints

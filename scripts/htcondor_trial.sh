@@ -12,6 +12,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 mkdir -m 777 "$work"/{store,xrootd,job,pool,pool/{log,spool,execute,lock,run}}
+chown nobody "$work/pool/execute"
 ip link set lo up
 # The resolver ignores IPv4 where 127.0.0.1 is the only address.
 ip address add 127.0.0.2/8 dev lo
@@ -35,7 +36,9 @@ DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
 USE_SHARED_PORT = False
 USE_PROCD = False
 RUNBENCHMARKS = False
+STARTD_DETECT_GPUS =
 SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+SEC_USE_FAMILY_SESSION = False
 ALLOW_READ = *
 ALLOW_WRITE = *
 ALLOW_DAEMON = *

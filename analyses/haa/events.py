@@ -29,9 +29,8 @@ OFF_DIAGONAL = Variable("off_diagonal", "Distance from the diagonal", edges=(0, 
 FEATURES = (
     Variable("pt_1", r"Leading $p_T$", "GeV", np.linspace(30, 120, 31)),
     Variable("pt_2", r"Subleading $p_T$", "GeV", np.linspace(24, 84, 31)),
-    Variable("mass_1", "Leading regressed mass", "GeV", np.linspace(-0.3, 1.2, 31)),
-    Variable("mass_2", "Subleading regressed mass", "GeV", np.linspace(-0.3, 1.2, 31)),
 )
+"""The masses are no features: a heavy signal's tails lie beside the diagonal, and the ensemble would learn them."""
 
 
 def _mass_edges(job: HaaJob) -> Any:
@@ -122,7 +121,8 @@ def networks(context: HaaContext, dataset: str) -> list[Network]:
 
 
 def histograms(context: HaaContext, dataset: str) -> list[Histogram]:
-    plane = [Variable(each.column, each.label, each.unit, _mass_edges(context.job)) for each in FEATURES[2:]]
+    labels = {"mass_1": "Leading regressed mass", "mass_2": "Subleading regressed mass"}
+    plane = [Variable(column, label, "GeV", _mass_edges(context.job)) for column, label in labels.items()]
     outside = Variable("outside_training", edges=(0, 0.5, 1.5))
     return [Histogram("mass_plane", plane), Histogram("outside_training", [outside], varied=False, where="CR")]
 

@@ -12,7 +12,7 @@ from ...fits.merged_photon.shifts import MassShifts
 from ...models.merged_photon import ForeignRegressor
 from ...processors.merged_photon.cuts import Branches, HiggsCuts
 from ...processors.merged_photon.images import HitSettings
-from ..reweighted.settings import ResonanceDataset, ResonanceJob
+from ..reweighted.settings import BackgroundSettings, ResonanceDataset, ResonanceJob
 
 REGRESSOR = "regressor"
 
@@ -34,6 +34,11 @@ class Band(Settings):
         return self
 
 
+class HaaBackground(BackgroundSettings):
+    non_closure: Annotated[bool, Affects.FIT] = True
+    """The validation region's trend in the mean mass is an uncertainty, as the paper's polynomial is."""
+
+
 class HaaDataset(ResonanceDataset):
     mass_branch: Annotated[str | None, SAME_EVENTS] = None
 
@@ -51,6 +56,7 @@ class HaaJob(ResonanceJob):
     branches: Branches = Branches()
     cuts: HiggsCuts = HiggsCuts()
     band: Band = Band()
+    background: HaaBackground = HaaBackground()
     foreign: ForeignRegressor | None = None
     """An ONNX regressor that was trained elsewhere, in place of `models.regressor`."""
     calibration: InputFile | None = None

@@ -34,7 +34,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
     """The regressor and its calibration are those that the demo's merged_photon job has left."""
     from ...simulation import merged_photon as simulate
 
-    simulate.write_continuum(folder / "data.root", 30_000, seed=1)
+    simulate.write_continuum(folder / "data.root", 45_000, seed=1)
     simulate.write_hgg(folder / "hgg.root", 2000, seed=21)
     datasets: dict[str, Any] = {
         "data": {"kind": "data", "files": ["data.root"]},

@@ -1,5 +1,6 @@
 """An event is counted once, and files are told apart by their content."""
 
+import awkward as ak
 import numpy as np
 import other_tools
 import pytest
@@ -54,6 +55,17 @@ def test_simulation_may_repeat_its_numbers_and_data_may_be_declared_to(toy):
     assert toy.run({"events": {"kind": "data", "files": names, "allow_repeats": True}}).summary["complete"]
 
 
+def test_simulated_events_with_the_same_numbers_and_rounded_pt_differ_by_their_angles():
+    def sample(seed):
+        rng, ones = np.random.default_rng(seed), np.ones(5000, np.uint32)
+        jets = ak.zip({"pt": rng.integers(40, 140, (5000, 1)), "eta": rng.uniform(-2, 2, (5000, 1)).astype("f4")})
+        events = ak.Array({"run": ones, "luminosityBlock": ones, "event": np.arange(5000), "Jet": jets})
+        return EventSample.of(events, np.arange(5000), "Jet_pt")
+
+    assert len((sample(0) + sample(1)).repeats(by_content=True)[0]) == 0
+    assert len((sample(0) + sample(0)).repeats(by_content=True)[0]) == 5000
+
+
 def test_different_files_with_one_uuid_are_all_read(toy):
     names = [toy.write(f"{k}.root") for k in range(3)]
     for path in (toy.folder / name for name in names):
@@ -63,8 +75,6 @@ def test_different_files_with_one_uuid_are_all_read(toy):
 
 
 def test_the_sample_stays_small_and_finds_one_repeated_file_in_a_hundred():
-    import awkward as ak
-
     def sample(first):
         ones = np.ones(10_000, np.uint32)
         events = ak.Array({"run": ones, "luminosityBlock": ones, "event": np.arange(first, first + 10_000)})
