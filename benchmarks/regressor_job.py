@@ -34,7 +34,7 @@ def main():
         out = options.scratch / f"seed_{seed}"
         measured, summary = run_job(job(options.data.absolute(), seed), out)
         error, _ = mae(MassRegressor.load(out / "models/regressor.onnx").estimate(test.images).mass, test.mass)
-        peak = summary["results"]["peaks"]["diphotons"]["regressor"]["pi0"]["inclusive"]
+        peak = summary["results"]["peaks"]["data"]["regressor"]["pi0"]["inclusive"]
         position, width = 1e3 * peak["position"], 1e3 * peak["width"]
         print(f"| {seed} | {measured.seconds:.0f} s | {error:.4f} | {position:.1f} | {width:.1f} |", flush=True)
 

@@ -1,11 +1,15 @@
 """An ONNX model as bytes: it pickles to any worker, and opens there once."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
+
+# ONNX Runtime would report its use to Microsoft, from every worker. It reads this when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime as ort

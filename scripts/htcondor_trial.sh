@@ -3,6 +3,7 @@
 # The job reads from a real XRootD server behind a silent first replica. Its workers have no demitasse, and see
 # neither the job's folder nor the TLS keys there. Everything runs in a network namespace that has only loopback.
 # Needs root, HTCondor's daemons and tools on the PATH, Debian's xrootd-server, and the `batch` and `xrootd` extras.
+# The job runs as `nobody`, who must be able to run the Python in BIN. usage: htcondor_trial.sh [BIN]
 set -euo pipefail
 if [ -z "${HTCONDOR_TRIAL_INSIDE:-}" ]; then
   HTCONDOR_TRIAL_INSIDE=1 exec unshare --net --uts --pid --fork --mount-proc --kill-child bash "$0" "$@"
@@ -12,7 +13,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 mkdir -m 777 "$work"/{store,xrootd,job,pool,pool/{log,spool,execute,lock,run}}
-chown nobody "$work/pool/execute"
+chown nobody "$work/pool/execute" && chmod 755 "$work/pool/execute"
 ip link set lo up
 # The resolver ignores IPv4 where 127.0.0.1 is the only address.
 ip address add 127.0.0.2/8 dev lo
