@@ -69,7 +69,9 @@ def main():
             best = run(injected, out=folder / "injected", client=client).results["limits"]["a"]["best_fit"]
             found, error = (best[key] * 1000 * LUMINOSITY_FB / options.inject for key in ("value", "up"))
             alone = null[f"a{mass}"]["best_fit"]["value"] * 1000 * LUMINOSITY_FB / options.inject
-            print(f"{mass} GeV: fitted / injected {found:.3f} +- {error:.3f}; without a signal {alone:+.3f}", flush=True)
+            print(
+                f"{mass} GeV: fitted / injected {found:.3f} +- {error:.3f}; without a signal {alone:+.3f}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,8 @@ def ours(job, folder):
 
 def jobs(reference, folder, files):
     varied = yaml.safe_load((reference / "baselines/systematics.yaml").read_text())
-    varied["datasets"]["wide"]["files"] = files
+    # The files are copies of one, which saves minutes of compressing.
+    varied["datasets"]["wide"] |= {"files": files, "allow_repeats": True}
     for entry in (*varied["weights"].values(), *varied["jet_energy"].values()):
         entry["file"] = reference / "data/nanoaod" / entry["file"]
     nominal = {key: value for key, value in varied.items() if key != "jet_energy"}

@@ -85,7 +85,9 @@ def main():
     regressors = {
         name: MassRegressor(
             train_regressor(
-                batches, RegressorTraining(epochs=arguments.epochs, start="random", **changes), checkpoint=arguments.checkpoint
+                batches,
+                RegressorTraining(epochs=arguments.epochs, start="random", **changes),
+                checkpoint=arguments.checkpoint,
             )
         )
         for name, changes in VARIANTS.items()

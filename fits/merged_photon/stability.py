@@ -15,7 +15,7 @@ from .spectrum import Spectrum, SpectrumSlice, slices
 
 Verdict = Literal["stable", "varies", "errors too large to tell"]
 _FALSE_ALARMS = 0.025
-"""The chance that a peak just at its tolerance in every slice is said to vary."""
+"""The chance that a stable peak is said to vary, in either direction and in any of its slices."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def variation(values: Array, errors: Array, *, tolerance: float) -> Drift:
     verdict: Verdict = "errors too large to tell"
     if (deviations + relative < tolerance).all():
         verdict = "stable"
-    elif (deviations + ndtri(_FALSE_ALARMS / len(values)) * relative > tolerance).any():
+    elif (deviations + ndtri(_FALSE_ALARMS / 2 / len(values)) * relative > tolerance).any():
         verdict = "varies"
     worst = deviations.argmax()
     chi_square = float((((values - mean) / errors) ** 2).sum())

@@ -1,5 +1,6 @@
 """One correctionlib correction, evaluated on arrays."""
 
+import gc
 import hashlib
 import json
 from collections.abc import Mapping
@@ -107,8 +108,13 @@ def corrections_in(path: Path, key: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=8)
 def _corrections(path: Path, modified: int) -> dict[str, Any]:
-    with fsspec.open(str(path), compression="infer", expand=False) as file:
-        content = json.load(file)
+    # A file of jet corrections is a million objects, and collecting among them takes five times as long as parsing.
+    gc.disable()
+    try:
+        with fsspec.open(str(path), compression="infer", expand=False) as file:
+            content = json.load(file)
+    finally:
+        gc.enable()
     return {each["name"]: each for each in (*content["corrections"], *(content.get("compound_corrections") or ()))}
 
 

@@ -107,6 +107,11 @@ def test_the_example_runs_on_cms_open_data_alone(tmp_path, client, reference_dat
     job.write_text(yaml.safe_dump(content))
     result = run(job, out=tmp_path / "out", client=client)
     assert_as_plain_coffea(result, path, tmp_path / "ttbar_score.onnx", 729.84 * 3378)
+    # Of the file's 200 events one passes, and its weight is negative.
+    assert "No region can be fitted" in result.results["failure"]
+
+    job.write_text(yaml.safe_dump(content | {"options": {"least_pt": 10, "working_point": 0.5}}))
+    result = run(job, out=tmp_path / "out", client=client)
     assert result.results["asimov"]
     assert any("are merged" in note for note in result.results["notes"])
     assert strength_in_cabinetry(result.folder)[0] == pytest.approx(1, abs=0.01)
@@ -174,10 +179,8 @@ def test_a_blind_search_hides_its_region_and_sets_a_limit_from_asimov_data(lab):
     assert low["predicted"] == pytest.approx({"value": a / 2 + b / 6, "error": np.sqrt(a / 4 + b / 36 + rate**2)})
 
     workspace = json.loads((result.folder / "workspace.json").read_text())
-    assert [[sample["name"] for sample in each["samples"]] for each in workspace["channels"]] == [
-        ["top"],
-        ["top", "new"],
-    ]
+    with_signal = [any(sample["name"] == "new" for sample in each["samples"]) for each in workspace["channels"]]
+    assert with_signal == [False, True]
     assert workspace["measurements"][0]["name"] == "asimov_background_only"
     assert "low: The bins from 7 to 10 are merged, because some have no background." in result.results["notes"]
     # 20 events of signal, on 125 of background that are known to 7.

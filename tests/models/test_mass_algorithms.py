@@ -172,7 +172,8 @@ def test_a_foreign_network_with_an_input_for_each_number_that_gives_mass_over_en
             return image[:, 0, 15, 15] + column[:, 0] + 10 * eta
 
     path, images = tmp_path / "three.onnx", decays.images.take(np.arange(9))
-    torch.onnx.export(Probe(), (torch.zeros(1, 1, 32, 32), torch.zeros(1, 1), torch.zeros(1)), path, dynamo=False)
+    with pytest.warns(DeprecationWarning):
+        torch.onnx.export(Probe(), (torch.zeros(1, 1, 32, 32), torch.zeros(1, 1), torch.zeros(1)), path, dynamo=False)
     description = {"channels": ["energy"], "energy_scale": 1, "seed_inputs": {"column": 360, "eta": 1}}
     foreign = ForeignRegressor(file=path, output_scale=1, output_is="mass_over_energy", **description)
     dense, row = images.dense(), images.ieta + np.where(images.ieta > 0, 84, 85)

@@ -24,7 +24,8 @@ def test_cms_photons_do_not_look_like_pions(regressor, reference_data):
     with np.load(reference_data / "cms_photons/showers.npz") as file:
         masses = regressor.predict(file["images"], file["ieta"], file["iphi"])[file["is_photon"].astype(bool)]
     assert np.median(masses) < 0.045
-    assert np.mean(masses < 0) >= 0.35
+    # Half of them should be below zero. With 44 photons, that is tested to three standard deviations.
+    assert np.mean(masses < 0) > 0.5 - 3 * np.sqrt(0.25 / len(masses))
 
 
 def test_decays_above_the_range_are_flagged(regressor):

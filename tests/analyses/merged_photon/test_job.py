@@ -123,7 +123,7 @@ def test_templates_are_the_signal_with_the_stored_correction(whole, files):
                 ("mass_pair", np.histogram2d(*smeared.reshape(-1, 2).T, edges[::2])[0] / 300, 1.2),
             ):
                 template = file[f"fit/{folder}{path}/{key}"].values() / weight
-                assert (np.abs(template - plain) < 1 + noise * np.sqrt(plain)).all()
+                assert (np.abs(template - plain) < 1 + noise * np.sqrt((plain + template) / 2)).all()
                 assert template.sum() == pytest.approx(plain.sum(), rel=0.01)
 
 

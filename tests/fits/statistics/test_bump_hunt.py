@@ -49,7 +49,8 @@ def test_the_extrapolated_global_significance_is_that_of_more_toys():
     for from_toys, extrapolated in BENCHMARK["tail"](
         BENCHMARK["simulate"](np.random.default_rng(3), 6, 12, 2000), 2000, 200_000
     ):
-        assert extrapolated == pytest.approx(from_toys, abs=0.2)
+        # It may err low, and the ten largest toys fix their own significance to 0.08.
+        assert from_toys - 0.35 < extrapolated < from_toys + 0.15
 
 
 def test_a_signal_that_leaks_into_the_template_grows_more_significant_and_the_cut_alone_is_no_excess():

@@ -135,6 +135,7 @@ def test_a_model_without_signal_is_exported():
     assert Card(files).columns == [("sr", "qcd", 1, 5.0)]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:pyhf")  # Its scan starts at a strength of zero.
 def test_pyhf_and_cabinetry_find_our_limits_without_any_argument(search_model):
     model = search_model(years=("2018",), bins=3, observed_strength=0.0).with_signal_scaled(0.5)
     found = infer(model, impacts=False)
