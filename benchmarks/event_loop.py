@@ -73,7 +73,9 @@ def paper_members(folder):
 
 def ours(name, job, files, folder, workers):
     # Unblind, because the baseline counts the 4b signal region too.
-    dataset = {"kind": "data", "files": files} | ({"sample": "diphoton"} if name == "photon" else {})
+    dataset = {"kind": "data", "files": files, "allow_repeats": True} | (
+        {"sample": "diphoton"} if name == "photon" else {}
+    )
     job = job | {"datasets": {"data": dataset}, "unblind": True}
     measured, summary = run_job(job, folder / "out", "--until", "fill", "--workers", workers)
     selected = [*summary["datasets"]["data"]["cutflow"].values()][-1]

@@ -1,6 +1,7 @@
 """Times unchanged coffea processors under `run_processor` and under coffea's Runner, on one Dask client."""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -24,17 +25,23 @@ def quietly():
     warnings.simplefilter("ignore")
 
 
+def timed(run, fileset, given, client):
+    client.run(gc.collect)  # Neither side pays for clearing up after the other.
+    started = time.perf_counter()
+    run(fileset, given)
+    return time.perf_counter() - started
+
+
 def compare(label, files, given, client):
     fileset = {"events": {"files": dict.fromkeys(map(str, files), "Events")}}
     # Without a cache of their own, later runs would skip the Runner's first pass over the files.
     runner = processor.Runner(
         processor.DaskExecutor(client=client, status=False), schema=NanoAODSchema, metadata_cache={}
     )
-    started = time.perf_counter()
-    runner(fileset, given)
-    middle = time.perf_counter()
-    run_processor(fileset, given, client=client)
-    stock, ours = middle - started, time.perf_counter() - middle
+    stock, ours = (
+        timed(runner, fileset, given, client),
+        timed(partial(run_processor, client=client), fileset, given, client),
+    )
     print(f"| {label} | {stock:.1f} | {ours:.2f} | {stock / ours:.1f} |", flush=True)
 
 

@@ -15,7 +15,7 @@ SCRIPT = "import sys; from demitasse.jobs import run; run(sys.argv[1], out=sys.a
 
 
 def hh4b_job(folder, data):
-    datasets = {"data": {"kind": "data", "files": data}}
+    datasets = {"data": {"kind": "data", "files": data, "allow_repeats": True}}
     for mass in range(400, 1400, 50):
         hh4b.write_signal(path := folder / f"x{mass}.root", 4000, mass=mass, seed=21)
         datasets[f"x{mass}"] = {"kind": "signal", "files": [path], "mass": mass, "cross_section_pb": 0.01}
@@ -26,13 +26,13 @@ def hh4b_job(folder, data):
 def yxh_job(folder, data):
     write_nanoaod(folder / "y.root", yxh.signal(3000, m_y=2000, m_x=190, seed=21))
     point = {"kind": "signal", "m_y": 2000, "m_x": 190, "cross_section_pb": 0.001, "files": [folder / "y.root"]}
-    datasets = {"data": {"kind": "data", "files": data}, "y": point}
+    datasets = {"data": {"kind": "data", "files": data, "allow_repeats": True}, "y": point}
     xbb = {"threshold": yxh.TAG_THRESHOLD}
     return {"analysis": "yxh", "luminosity_fb": 60, "datasets": datasets, "xbb": xbb, "unblind": True}
 
 
 def photon_job(folder, data):
-    datasets = {"data": {"kind": "data", "sample": "diphoton", "files": data}}
+    datasets = {"data": {"kind": "data", "sample": "diphoton", "files": data, "allow_repeats": True}}
     for kind in ("data", "simulation"):
         merged_photon.write_zee(path := folder / f"zee_{kind}.root", 20_000, seed=len(kind), data=kind == "data")
         datasets[f"zee_{kind}"] = {"kind": kind, "sample": "dielectron", "files": [path]}

@@ -51,6 +51,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
         datasets[name] = {"kind": "signal", "files": [f"{name}.root"], "mass": mass, "cross_section_pb": 0.02}
     return {
         "analysis": "haa",
+        "energy_tev": 13,
         "luminosity_fb": 41.5,
         "luminosity_uncertainty": 0.023,
         "datasets": datasets,

@@ -89,6 +89,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
         datasets[f"x{mass}"] = {"kind": "signal", "files": [f"x{mass}.root"], "mass": mass, "cross_section_pb": 0.02}
     return {
         "analysis": "hh4b",
+        "energy_tev": 13,
         "luminosity_fb": 59.8,
         "luminosity_uncertainty": 0.025,
         "datasets": datasets,

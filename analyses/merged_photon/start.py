@@ -109,7 +109,11 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
         add(f"diphoton_{year}", simulate.write_diphoton_data, 20_000, keys, year=year)
     add("zee_data", simulate.write_zee, 3000, {"kind": "data", "sample": "dielectron"}, data=True)
     add("zee_simulation", simulate.write_zee, 3000, {"sample": "dielectron"}, data=False)
-    job: dict[str, Any] = {"analysis": "merged_photon", "algorithms": ["regressor", "photon_nn", "3x3"]}
+    job: dict[str, Any] = {
+        "analysis": "merged_photon",
+        "energy_tev": 13,
+        "algorithms": ["regressor", "photon_nn", "3x3"],
+    }
     if train:
         add("training_decays", simulate.write_decays, 600_000, {"sample": "training"})
         add("training_photons", simulate.write_photons, 120_000, {"sample": "training"})

@@ -85,6 +85,7 @@ def demo(folder: Path, train: bool) -> dict[str, Any]:
         datasets[name] = {"kind": "signal", "files": [f"{name}.root"], **point}
     return {
         "analysis": "yxh",
+        "energy_tev": 13,
         "luminosity_fb": 59.8,
         "luminosity_uncertainty": 0.025,
         "datasets": datasets,

@@ -25,7 +25,7 @@ from .tally import Tally
 from .tasks import MOST_TOGETHER, DatasetWork, Segment, extract_segment, merge, prepare_process, tally_segment, to_bytes
 
 T = TypeVar("T")
-FAN_IN = 20
+FAN_IN = 8
 """Segments that a worker merges before the driver sees them."""
 SEGMENT_CHUNKS = 10
 _INLINE_BYTES = 50_000_000
@@ -80,7 +80,7 @@ class Driver:
                 # Large jobs are merged on the workers. Merging skims and exports would only pile them up.
                 is_bulky = any(each.work.writer for each in group) or self._sends(first)
                 fan_in = 1 if is_bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
-                copies = min(files + events // length, 4 * threads * max(fan_in, 1))
+                copies = files + events // length  # The scheduler keeps the arguments of finished tasks too.
                 works = [self._ship(each.work, copies * len(group)) for each in group]
                 for file in first.files:
                     for segment in _segments(file, length, self._sends(first)):

@@ -163,7 +163,7 @@ def close_files() -> None:
 def _close_oldest() -> None:
     table = _open.tables.popitem(last=False)[1]
     table.resources.close()
-    _open.closed_branches += len(table.paths)
+    _open.closed_branches += table.parsed_branches
     del table
     # A tree's branches refer to one another, so only a full collection frees them.
     if _open.closed_branches > _COLLECT_BRANCHES:

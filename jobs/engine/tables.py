@@ -43,6 +43,11 @@ class EventTable(ABC):
         self.resources = ExitStack()
         self._opening = object()
 
+    @property
+    def parsed_branches(self) -> int:
+        """A measure of the memory that the open table holds."""
+        return len(self.paths)
+
     def content(self) -> str:
         """A digest that copies of the file share, and no other file does."""
         return self.uuid
@@ -142,6 +147,11 @@ class _Tree(_RootTable):
         super().__init__(directory, events)
         self._listed = listed_branches(events)
         self.paths = {name: (name,) for name in self._listed or events.keys()}
+
+    @property
+    def parsed_branches(self) -> int:
+        # A branch that is only listed takes about a tenth of the memory.
+        return len(self.paths) // 10 + 50 if self._listed else len(self.paths)
 
     def layout_key(self) -> Hashable:
         return self._layout_key

@@ -77,7 +77,7 @@ def draw_comparison(
     end = _end_of_axis(edges)
     centres = (np.minimum(edges[1:], end) + edges[:-1]) / 2
     if end < edges[-1]:
-        main.annotate(f"to {edges[-1]:g} →", (1, 0), (-3, 4), "axes fraction", "offset points", ha="right", size=7)
+        main.annotate(f"last bin to {edges[-1]:g}", (0.98, 0.5), xycoords="axes fraction", ha="right", size=7)
     if data is not None:
         bars = error_bars(data)
         main.errorbar(centres, data.values / widths, bars / widths, label=data_label, **_POINTS)

@@ -12,13 +12,18 @@ from ...core.names import safe_name
 from .content import Check, Section, Table, worst_first
 from .drawing import Drawn
 
+_CSS_DPI = 96
 _TEMPLATES = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
 
 
 def report_page(summary: Mapping[str, Any], sections: Sequence[Section], drawn: Mapping[str, Drawn]) -> bytes:
     """`report.html`. `drawn` are the plots that have something to show, by name."""
     images = {
-        name: {"png": base64.b64encode(each.png).decode(), "pdf": f"plots/{safe_name(name)}.pdf", "width": each.width}
+        name: {
+            "png": base64.b64encode(each.png).decode(),
+            "pdf": f"plots/{safe_name(name)}.pdf",
+            "width": round(each.width * _CSS_DPI),
+        }
         for name, each in drawn.items()
     }
     page = _TEMPLATES.get_template("page.html").render(

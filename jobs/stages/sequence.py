@@ -20,7 +20,7 @@ from ..planning.normalisation import data_fractions, scale, with_luminosity_read
 from ..progress import progress, say
 from ..result import Result
 from .fill import FilledDataset, export_files, fill_all
-from .report import keep_sections, kept_sections, write_report
+from .report import draw_report, keep_report, kept_report, write_report
 from .skim import Skim, event_list, skim_all
 from .summary import common_checks, cutflow_of, describe_run
 from .train import train
@@ -84,18 +84,18 @@ class Stages:
         return Result.load(folder.root)
 
     def _redrawn(self, keys: Mapping[str, str]) -> dict[str, Any] | None:
-        """If only the plots' heading has changed, draw them again and return the summary."""
+        """If only the plots' heading has changed, write them again and return the summary."""
         place = self.place
         if _FITTED not in keys or not self._is_finished(keys, _FITTED):
             return None
         with self.timed("report"):
-            if (sections := kept_sections(place, keys[_FITTED])) is None:
+            if (report := kept_report(place, keys[_FITTED])) is None:
                 return None
             summary = dict(place.earlier)
             summary["job"] = summary["job"] | place.plan.job.model_dump(include=set(_HEADING))
             # A run that is stopped halfway must not leave the old heading's key on the new plots.
             place.folder.write_json("summary.json", summary | {"keys": {_FITTED: keys[_FITTED]}})
-            write_report(place, summary, sections)
+            write_report(place, summary, report)
         return summary | {"seconds": self.timed.seconds}
 
     def _write_results(
@@ -231,7 +231,7 @@ class Stages:
             checks = [*map(asdict, findings.checks), *summary["checks"]]
             summary |= {"results": outputs.results, "answer": list(findings.answer), "checks": checks}
             summary["headline"] = asdict(findings.headline) if findings.headline else None
-            sections = sorted(findings.sections, key=lambda section: section.order)
-            keep_sections(self.place, key, sections)
-            write_report(self.place, summary, sections)
+            report = draw_report(self.place, sorted(findings.sections, key=lambda section: section.order))
+            keep_report(self.place, key, report)
+            write_report(self.place, summary, report)
         return outputs.histograms

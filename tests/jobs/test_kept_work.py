@@ -1,6 +1,7 @@
 """No command destroys finished work or a user's edits."""
 
 import pytest
+from pypdf import PdfReader
 
 from demitasse.core.errors import OutputError
 
@@ -59,6 +60,9 @@ def test_another_label_redraws_the_plots_and_fits_nothing(toy):
     before = picture.read_bytes()
     second = toy.run(names, until="fit", plot_label="CMS Preliminary")
     assert picture.read_bytes() != before
+    text = PdfReader(picture.with_suffix(".pdf")).pages[0].extract_text()
+    assert "Preliminary" in text
+    assert "progress" not in text
     assert "fit" in first.summary["seconds"]
     assert "fit" not in second.summary["seconds"]
     assert (toy.out / "histograms.root").stat().st_mtime_ns == stored.st_mtime_ns

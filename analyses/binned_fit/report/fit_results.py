@@ -28,11 +28,13 @@ def draw_fit(
     xlabel: str | Mapping[str, str],
     signals: Mapping[str, Mapping[str, Array]] | None = None,
     looks: Mapping[str, Look] | None = None,
+    titles: Mapping[str, str] | None = None,
     after: bool | None = None,
 ) -> Figure:
     """Draw each channel before and after the fit.
 
-    `xlabel` may be by channel, `signals` are yields by mathtext label and channel, and `looks` are by sample.
+    `titles` are by channel, and `xlabel` may be. `signals` are yields by mathtext label and channel, and `looks` are by
+    sample.
     Left out, `after` is whether there are data.
     """
     blind = fit.channels[0].observed is None
@@ -46,6 +48,7 @@ def draw_fit(
                 ("after the fit" + (" to Asimov data" if blind else ""), channel.postfit_samples, channel.postfit_error)
             )
         overlaid = {label: yields[channel.name] for label, yields in (signals or {}).items() if channel.name in yields}
+        title = (titles or {}).get(channel.name, literal(channel.name))
         for stage, samples, error in stages:
             draw_stack(
                 next(free),
@@ -55,7 +58,7 @@ def draw_fit(
                 channel.observed,
                 overlaid,
                 xlabel=xlabel if isinstance(xlabel, str) else xlabel[channel.name],
-                title=literal(f"{channel.name}, {stage}"),
+                title=f"{title}, {stage}",
             )
     return figure
 

@@ -30,11 +30,18 @@ def plotted(points: Sequence[LimitPoint], chosen: Sequence[str]) -> list[LimitPo
     return [point for point in fitted if point is fitted[0] or point is most_significant]
 
 
-def signal_plots(point: LimitPoint, *, unit: str, xlabels: Mapping[str, str], looks: Mapping[str, Look]) -> list[Plot]:
+def signal_plots(
+    point: LimitPoint,
+    *,
+    unit: str,
+    xlabels: Mapping[str, str],
+    looks: Mapping[str, Look],
+    titles: Mapping[str, str] | None = None,
+) -> list[Plot]:
     """Its impacts, and the yields and pulls of its fit where it has one."""
     name, fit, plots = safe_name(point.name), point.inference.fit, []
     if fit:
-        draw = partial(draw_fit, fit, xlabel=xlabels, looks=looks, after=True)
+        draw = partial(draw_fit, fit, xlabel=xlabels, looks=looks, titles=titles, after=True)
         plots.append(Plot(f"postfit_{name}", f"Before and after the fit of {point.name} and the background.", draw))
     if point.inference.impacts:
         caption = f"The nuisance parameters that move the fitted signal of {point.name} most."

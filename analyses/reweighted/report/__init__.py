@@ -1,8 +1,9 @@
 """The report of a reweighted search."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from ...binned_fit.report.signals import doubt_from, failure_sentences, plotted,
 from ...binned_fit.report.stacks import Look
 from ...binned_fit.report.variations import draw_efficiencies, variation_section
 from ...binned_fit.settings import Year, of_year
+from ..fit.background import Slice
 from ..fit.channels import REWEIGHTED, channel_name
 from ..fit.declared import DeclaredClosure
 from ..fit.outputs import region_yields
@@ -108,15 +110,28 @@ def _label(point: PointResult) -> str:
     return f"{', '.join(masses)} GeV" if point.parameters else literal(point.name)
 
 
+def _channels(result: SearchResult) -> Iterator[tuple[str, Slice, Year, str]]:
+    """The name of each channel that is drawn, with its slice, year and region."""
+    background, regions = result.background, result.background.layout.regions
+    parts = {*result.slices, *(part for point in result.points for part in point.slices)}
+    for part, year, region in product(parts, background.years, (regions.signal, regions.validation)):
+        yield channel_name(background, part, year, region), part, year, region
+
+
 def _xlabels(result: SearchResult) -> dict[str, str]:
-    """By channel."""
-    background, layout = result.background, result.background.layout
-    return {
-        channel_name(background, part, year, region): layout.observable_of(layout.category(part.category)).title
-        for part in {*result.slices, *(part for point in result.points for part in point.slices)}
-        for year in background.years
-        for region in (layout.regions.signal, layout.regions.validation)
-    }
+    layout = result.background.layout
+    return {name: layout.observable_of(layout.category(part.category)).title for name, part, _, _ in _channels(result)}
+
+
+def _titles(result: SearchResult) -> dict[str, str]:
+    titles = {}
+    for name, part, year, region in _channels(result):
+        words = [literal(word) for word in (region, year, part.category) if word not in (None, EVERYTHING.name)]
+        if part.window and (sliced := result.background.layout.category(part.category).slices):
+            low, high = part.window
+            words.append(f"{sliced.label or literal(sliced.column)} {low:g}-{high:g}")
+        titles[name] = ", ".join(words)
+    return titles
 
 
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
@@ -134,7 +149,7 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
         draw = partial(draw_limit_plane, placed, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
         plots.append(Plot("limits", "Upper limits in the plane of the two masses.", draw))
     for point in plotted(points, result.background.job.limits.plotted):
-        plots += signal_plots(point, unit=unit, xlabels=_xlabels(result), looks=_looks(result))
+        plots += signal_plots(point, unit=unit, xlabels=_xlabels(result), looks=_looks(result), titles=_titles(result))
     text = [
         "Signal also enters the source sample and the training. The fit subtracts what that adds to the background.",
         f"workspace.json and datacard.txt are those of {leading.name}, and fit_inputs/ has a folder for each signal.",
@@ -214,7 +229,9 @@ def _signal_region(result: SearchResult) -> list[Section]:
         for point in alike[::every]
         if point.model and (limit := point.inference.limit)
     }
-    draw = partial(draw_fit, fit, xlabel=_xlabels(result), signals=signals, looks=_looks(result))
+    draw = partial(
+        draw_fit, fit, xlabel=_xlabels(result), signals=signals, looks=_looks(result), titles=_titles(result)
+    )
     caption = "The background, with all its uncertainties."
     if signals:
         caption += " Signals are drawn at their expected limits."
@@ -317,7 +334,11 @@ def _closure(result: SearchResult, drawn: PickClosures) -> Section:
             "The validation region in the bins of the signal region, with the bootstrap and the source statistics."
         )
         plots.append(
-            Plot("closure_fitted_bins", caption, partial(draw_fit, fit, xlabel=_xlabels(result), looks=_looks(result)))
+            Plot(
+                "closure_fitted_bins",
+                caption,
+                partial(draw_fit, fit, xlabel=_xlabels(result), looks=_looks(result), titles=_titles(result)),
+            )
         )
     text = (
         "The ensemble that makes these predictions was trained on none of these events. "

@@ -38,7 +38,8 @@ def score_section(job: YXHJob, result: SearchResult) -> Section:
         if scored.values.sum() > 0:
             rows.append([name, f"near {dataset.m_x:g}", _kept(scored, kept), _kept(*(each[near] for each in multijet))])
             of_multijet = multijet_ranks[near].summed(partial(np.sum, axis=0))
-            ranks[name] = counts(filled, _RANKS).values[near].sum(axis=0), of_multijet
+            label = f"$m_Y$ = {dataset.m_y:g}, $m_X$ = {dataset.m_x:g} GeV" if dataset.m_y else literal(name)
+            ranks[label] = counts(filled, _RANKS).values[near].sum(axis=0), of_multijet
 
     curves = [
         (variable, net_counts(background, f"{folder}/scored"), net_counts(background, f"{folder}/kept"))
@@ -77,9 +78,9 @@ def _kept(scored: Counts, kept: Counts) -> str:
 def _draw_ranks(ranks: Mapping[str, tuple[Array, Counts]]) -> Figure:
     figure, all_axes = panels(len(ranks))
     edges = np.asarray(RANK.edges)
-    for axes, (name, (signal, multijet)) in zip(all_axes, ranks.items(), strict=True):
+    for axes, (label, (signal, multijet)) in zip(all_axes, ranks.items(), strict=True):
         shares = multijet.scaled(1 / max(multijet.values.sum(), 1))
-        axes.stairs(signal / signal.sum(), edges, color=BLUE, lw=1.4, label=literal(name))
+        axes.stairs(signal / signal.sum(), edges, color=BLUE, lw=1.4, label=label)
         draw_points(axes, edges, shares.values, shares.errors, "CR0 data of that mass")
         top = 1.3 * max(signal.max() / signal.sum(), shares.values.max())
         axes.set(xlim=(0, 1), ylim=(0, top), xlabel=RANK.title, ylabel="Share of jets")
