@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+REFERENCE ?= ../shared
 BIN := $(VENV)/bin
 ROOMS := analyses core fits jobs models processors simulation training
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
@@ -23,7 +24,10 @@ lint: $(VENV)/.dev
 	MYPYPATH=build/lint $(BIN)/mypy -p demitasse
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
+# The first needs the reference material and ROOT's root-config. The second needs neither.
 bench: $(VENV)/.dev
+	if [ -d $(REFERENCE)/baselines ] && command -v root-config; then $(BIN)/python benchmarks/rdataframe.py $(REFERENCE); \
+	else echo "Left out: RDataFrame, which needs $(REFERENCE) and root-config."; fi
 	$(BIN)/python benchmarks/event_loop.py
 
 $(BIN)/python:
