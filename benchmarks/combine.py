@@ -35,7 +35,13 @@ def in_pyhf(folder):
     pyhf.set_backend("numpy", "scipy")
     workspace = pyhf.Workspace(json.loads((folder / "workspace.json").read_text()))
     model = workspace.model()
-    observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)
+    data, limits = workspace.data(model), pyhf.infer.intervals.upper_limits
+    if np.isfinite(pyhf.infer.hypotest(0.0, data, model)):
+        observed, expected = limits.upper_limit(data, model)
+    else:
+        print("In the next row, pyhf's CLs at a strength of zero is 0 / 0, so its scan starts above zero.")
+        _, largest = model.config.suggested_bounds()[model.config.poi_index]
+        observed, expected = limits.toms748_scan(data, model, largest / 100, largest)
     return float(expected[2]), float(observed)
 
 

@@ -135,16 +135,33 @@ def test_a_model_without_signal_is_exported():
     assert Card(files).columns == [("sr", "qcd", 1, 5.0)]
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning:pyhf")  # Its scan starts at a strength of zero.
-def test_pyhf_and_cabinetry_find_our_limits_without_any_argument(search_model):
-    model = search_model(years=("2018",), bins=3, observed_strength=0.0).with_signal_scaled(0.5)
+def exported_with_our_limits(model):
     found = infer(model, impacts=False)
-    ours, spec = found.asymptotic_limit, workspace(replace(model, largest_strength=found.largest_strength))
+    spec = workspace(replace(model, largest_strength=found.largest_strength))
+    limit = found.asymptotic_limit
+    return *cabinetry.model_utils.model_and_data(spec), (limit.observed, *limit.expected)
+
+
+@pytest.mark.parametrize("strength", [0.0, 2.0])
+def test_cabinetry_finds_our_limits_without_any_argument(search_model, strength):
+    model = search_model(years=("2018",), bins=3, observed_strength=strength).with_signal_scaled(0.5)
+    pdf, data, ours = exported_with_our_limits(model)
     try:
-        pdf, data = cabinetry.model_utils.model_and_data(spec)
-        observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(data, pdf)
         theirs = cabinetry.fit.limit(pdf, data)
     finally:
         pyhf.set_backend("numpy", "scipy")
-    for limits in ((observed, *expected), (theirs.observed_limit, *theirs.expected_limit)):
-        assert np.array(limits) == pytest.approx((ours.observed, *ours.expected), rel=0.02)
+    assert (theirs.observed_limit, *theirs.expected_limit) == pytest.approx(ours, rel=0.02)
+
+
+def test_pyhf_finds_our_limits_on_an_excess_without_any_argument(search_model):
+    pdf, data, ours = exported_with_our_limits(search_model(years=("2018",), bins=3, observed_strength=2.0))
+    observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(data, pdf)
+    assert np.array([observed, *expected]) == pytest.approx(ours, rel=0.02)
+
+
+def test_pyhf_finds_our_limits_on_a_deficit_with_a_scan_that_starts_above_zero(search_model):
+    """Where the best fit is zero, pyhf's CLs at zero is 0 / 0 or not by the rounding of its fits, on any workspace."""
+    pdf, data, ours = exported_with_our_limits(search_model(years=("2018",), bins=3, observed_strength=0.0))
+    _, largest = pdf.config.suggested_bounds()[pdf.config.poi_index]
+    observed, expected = pyhf.infer.intervals.upper_limits.toms748_scan(data, pdf, largest / 100, largest)
+    assert np.array([observed, *expected]) == pytest.approx(ours, rel=0.02)
