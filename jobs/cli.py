@@ -23,7 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 JobFile = Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")]
-AnalysisName = Annotated[str, typer.Argument(help="hh4b, yxh, merged_photon, haa, templates, or module:object.")]
+AnalysisName = Annotated[
+    str, typer.Argument(help="hh4b, yxh, merged_photon, haa, templates, processor, or module:object.")
+]
 LimitFiles = Annotated[int | None, typer.Option(min=1, help="Use only this many files of each dataset, as a trial.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers, or the most that a batch cluster gets.")]
 _CHECKED_FILES = 5
@@ -34,6 +36,21 @@ class Until(StrEnum):
     train = "train"
     fill = "fill"
     fit = "fit"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"demitasse {version('demitasse')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 @app.command()

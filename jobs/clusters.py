@@ -35,6 +35,8 @@ from .worker_setup import forward_credentials, prepare_workers
 
 T = TypeVar("T")
 _BATCH_WORKERS = 50
+_gateways: list[Any] = []
+"""Kept until Python exits. A closed Gateway client that is freed earlier closes again, and prints a traceback."""
 
 
 class Cluster(ExitStack):
@@ -129,7 +131,9 @@ class Cluster(ExitStack):
         if settings.kind == "gateway":
             gateway = _require("dask_gateway", "dask-gateway").Gateway(settings.address)
             self.callback(gateway.close)
-            return gateway.connect(settings.name) if settings.name else gateway.new_cluster(**settings.options)
+            cluster = gateway.connect(settings.name) if settings.name else gateway.new_cluster(**settings.options)
+            _gateways.extend([gateway, cluster.gateway])
+            return cluster
         jobqueue = _require("dask_jobqueue", "dask-jobqueue")
         from .batch import batch_options, key_folder
 

@@ -53,10 +53,13 @@ class Inference:
 
     @property
     def largest_strength(self) -> float | None:
-        """A range for other programs to scan, which holds every limit and the best fit with room to spare."""
+        """A range for other programs to scan, which holds every limit and the best fit with room to spare.
+
+        It is no wider, since pyhf begins with a fit at its end, and far from the data that fit can fail.
+        """
         limit, ends = self.asymptotic_limit, []
         if limit:
-            ends += [3 * limit.median, *limit.expected, limit.observed or 0.0]
+            ends += [2 * limit.median, *limit.expected, limit.observed or 0.0]
         if self.strength:
             ends.append(self.strength.value + 3 * self.strength.up)
         return max((1.5 * end for end in ends if 0 < end < np.inf), default=None)

@@ -1,5 +1,6 @@
 """NanoEvents with every branch of a file, each of which is read when it is first touched."""
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -47,7 +48,10 @@ def _layout(file: EventFile, reading: Reading, schema: Any, flags: tuple[str, ..
         counted = {counter: name for counter, name in counted.items() if counter not in forms}
         forms |= {counter: _lazify_form(dict(_COUNTER), f"{counter},!load", counter) for counter in counted}
         base = {"class": "RecordArray", "fields": list(forms), "contents": list(forms.values()), "form_key": None}
-        applied = (schema or schema_for(frozenset(forms)))(base | {"parameters": {"metadata": {}}})
+        with warnings.catch_warnings():
+            # Nearly every file lacks some, and code that follows a missing one gets an error.
+            warnings.filterwarnings("ignore", "Missing cross-reference")
+            applied = (schema or schema_for(frozenset(forms)))(base | {"parameters": {"metadata": {}}})
         _layouts[key] = _Layout(ak.forms.from_dict(applied.form), applied.behavior, counted)
         if len(_layouts) > _KEPT_LAYOUTS:
             _layouts.popitem(last=False)

@@ -20,7 +20,7 @@ from ...core.arrays import Columns
 from ...core.errors import InputError
 from . import checksum
 from .files import Fault, Lost, Source, UnreadableError
-from .lazy_tree import LAZY_CLASSES, Listed, branch_names, branch_of, listed_branches
+from .lazy_tree import LAZY_CLASSES, branch_names, branch_of, listing_of
 from .skim_records import NOTE, RECORDS
 from .storage import access, is_remote
 
@@ -36,6 +36,7 @@ class EventTable(ABC):
     has_checksum = False
     implies_counters = True
     """Whether the file may have `Jet_pt` without `nJet`."""
+    aliases: tuple[tuple[str, str], ...] = ()
     paths: dict[str, tuple[str, ...]]
     """For each branch name, where it is: `("Jet_pt",)`, or `("Jet", "pt")` in a file with nested records."""
 
@@ -145,32 +146,29 @@ class _Tree(_RootTable):
 
     def __init__(self, directory: Any, events: Any) -> None:
         super().__init__(directory, events)
-        self._listed = listed_branches(events)
-        self.paths = {name: (name,) for name in self._listed or events.keys()}
+        self._listing = listing_of(events)
+        self.paths = {name: (name,) for name in (self._listing.branches if self._listing else events.keys())}
 
     @property
     def parsed_branches(self) -> int:
-        # A branch that is only listed takes about a tenth of the memory.
-        return len(self.paths) // 10 + 50 if self._listed else len(self.paths)
+        # A branch that is only listed takes about a twentieth of the memory.
+        return len(self.paths) // 20 + 50 if self._listing else len(self.paths)
 
     def layout_key(self) -> Hashable:
-        return self._layout_key
-
-    @cached_property
-    def _layout_key(self) -> Hashable:
-        if self._listed and all(listed.primitive for listed in self._listed.values()):
-            return tuple(self.paths.items()), tuple(self._listed.values())
+        if self._listing and self._listing.plain_description:
+            return self._listing.plain_description, self.aliases
         return super().layout_key()
 
     def forms(self) -> dict[str, Any]:
-        if self._listed:
+        if self._listing:
             return super().forms()
         whole = UprootSourceMapping._extract_base_form(self._events)
         forms = dict(zip(whole["fields"], whole["contents"], strict=True))
         return forms | {name: forms[theirs] for name, (theirs,) in self.paths.items() if theirs in forms}
 
     def _form(self, path: tuple[str, ...]) -> tuple[Any, str | None] | None:
-        listed: Listed = (self._listed or {})[path[0]]
+        assert self._listing
+        listed = self._listing.branches[path[0]]
         if listed.primitive is None:
             branch = branch_of(self._events, path[0])
             return _form_of(branch.array(entry_stop=0)), listed.title
@@ -330,5 +328,5 @@ def open_table(source: Source, url: str, timeout: float) -> EventTable:
             table = kind(directory, directory[source.tree])
             table.has_checksum = size == expected + checksum.LENGTH
         table.paths |= {ours: table.paths[theirs] for ours, theirs in source.aliases if theirs in table.paths}
-        table.resources = resources.pop_all()
+        table.aliases, table.resources = source.aliases, resources.pop_all()
         return table

@@ -22,9 +22,13 @@ from ..engine.storage import is_remote
 from ..engine.weight_sums import SumRule, runs_count
 from ..planning.inputs import expand
 from ..stages.trial import TRIAL_EVENTS
-from .loading import load_analysis
+from .loading import PROCESSOR, load_analysis
 
 _READING = Reading(retries=0)
+_HEADER = (
+    "# Fill in what is marked FILL IN, then: demitasse check JOB.yaml; demitasse run JOB.yaml --out DIR",
+    "# Relative paths start from this file's folder. `demitasse schema` describes every key.",
+)
 _OTHER_NAMES = {
     "run": ("runId", "runNumber", "RunNumber", "Run"),
     "luminosityBlock": ("lumiId", "lumiBlock", "lumi", "LumiBlock", "ls"),
@@ -42,6 +46,8 @@ _BLANKS = {
 
 def starter_job(name: str, entries: Sequence[str]) -> str:
     """Each entry (a file, glob, folder or list) becomes a dataset, judged by its first file with events."""
+    if name == PROCESSOR:
+        return _processor_job(entries)
     analysis = load_analysis(name, Path.cwd())
     starter = analysis.starter or Starter(lambda sample: {}, lambda samples: "")
     samples, lines = [], []
@@ -63,8 +69,7 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
     )
     return "\n".join(
         [
-            "# Fill in what is marked FILL IN, then: demitasse check JOB.yaml; demitasse run JOB.yaml --out DIR",
-            "# Relative paths start from this file's folder. `demitasse schema` describes every key.",
+            *_HEADER,
             f"analysis: {json.dumps(name) if ':' in name else name}",
             f"{luminosity}; or by year, {{2017: 41.5, 2018: 59.8}}",
             "datasets:",
@@ -73,6 +78,20 @@ def starter_job(name: str, entries: Sequence[str]) -> str:
             "",
         ]
     )
+
+
+def _processor_job(entries: Sequence[str]) -> str:
+    lines = [
+        *_HEADER,
+        f"analysis: {PROCESSOR}",
+        "processor:  # FILL IN: module:object, a ProcessorABC or a function of the events",
+        "datasets:",
+    ]
+    names: set[str] = set()
+    for entry in dict.fromkeys(entries):
+        tree = _first_with_events(entry)[0].source.tree
+        lines += [f"  {_free_name(entry, names)}:", _files_line(entry), f"    tree: {json.dumps(tree)}"]
+    return "\n".join([*lines, ""])
 
 
 def _first_with_events(entry: str) -> tuple[EventFile, frozenset[str]]:
@@ -130,10 +149,14 @@ def _free_name(entry: str, taken: set[str]) -> str:
     return name if name[0].isalpha() and len(name) > 5 else json.dumps(name)
 
 
-def _dataset(entry: str, keys: dict[str, Any], file: EventFile) -> Iterator[str]:
+def _files_line(entry: str) -> str:
     # Absolute, because the printed file may be saved anywhere.
     location = entry if is_remote(entry) else str(Path(entry).absolute())
-    yield f"    files: [{json.dumps(location, ensure_ascii=False)}]"
+    return f"    files: [{json.dumps(location, ensure_ascii=False)}]"
+
+
+def _dataset(entry: str, keys: dict[str, Any], file: EventFile) -> Iterator[str]:
+    yield _files_line(entry)
     for key, value in keys.items():
         if value is None:
             yield f"    {key}:  # FILL IN" + (f": {_BLANKS[key]}" if key in _BLANKS else "")

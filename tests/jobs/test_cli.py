@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,18 @@ def test_init_leaves_the_working_point_to_the_user(tmp_path):
     content["btag"]["threshold"] = 0.3
     job.write_text(yaml.safe_dump(content))
     assert "200 events" in output("check", job)
+
+
+def test_init_writes_a_job_for_a_processor(tmp_path):
+    hh4b.write_multijet(tmp_path / "data.root", 200)
+    (tmp_path / "counter.py").write_text("def count(events):\n    return {'events': len(events)}\n")
+    printed = output("init", "processor", tmp_path / "data.root")
+    (tmp_path / "job.yaml").write_text(printed.replace("processor:  #", "processor: counter:count  #"))
+    assert "is ready to run" in output("check", tmp_path / "job.yaml")
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert output("--version") == f"demitasse {version('demitasse')}\n"
 
 
 def test_inspect_prints_the_card():

@@ -3,7 +3,12 @@ import numpy as np
 import pytest
 import uproot
 
-from demitasse.jobs.engine.lazy_tree import LAZY_CLASSES, branch_names, branch_of, listed_branches
+from demitasse.jobs.engine.branch_scan import scan
+from demitasse.jobs.engine.lazy_tree import LAZY_CLASSES, branch_names, branch_of, listing_of
+
+
+def listed_branches(tree):
+    return listing_of(tree) and listing_of(tree).branches
 
 
 def assert_as_stock_uproot(path, every=1):
@@ -50,3 +55,21 @@ def test_every_kind_of_branch_that_uproot_writes(tmp_path, entries):
             "fixed",
             "text",
         ]
+
+
+def test_damaged_bytes_are_refused_or_listed_but_never_followed_outside_the_tree(tmp_path):
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("Events", {"a": "float32", "b": "var * int32"})
+    with uproot.open(tmp_path / "a.root", custom_classes=LAZY_CLASSES) as file:
+        branches = file["Events"].member("fBranches")
+    start, stop = branches._cursor.index + 6, branches._cursor.index + branches._num_bytes
+    assert list(scan(branches._raw, branches._origin, start, stop)[0].branches) == ["a", "nb", "b"]
+    refused = 0
+    for position in range(start, stop):
+        damaged = branches._raw.copy()
+        damaged[position] ^= 0xFF
+        try:
+            assert len(scan(damaged, branches._origin, start, stop)[1]) == 3
+        except ValueError:
+            refused += 1
+    assert refused > 100
