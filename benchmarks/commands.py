@@ -1,6 +1,7 @@
 """Runs commands as a user would, and measures them from outside."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import psutil
 import yaml
 
 DEMITASSE = Path(sys.executable).with_name("demitasse")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode, and so should a checkout.
 
 
 @dataclass(frozen=True)

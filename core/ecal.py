@@ -29,12 +29,13 @@ IS_CENTRAL = (np.abs(np.indices((SIZE, SIZE)) - SEED) <= 2).all(axis=0).ravel()
 """For each cell, whether it is in the 5 x 5 around the seed."""
 
 
-def row_of(ieta: Array) -> Array:
-    """
+def row_of(ieta: Array, dtype: type = np.int64) -> Array:
+    """The row of each `ieta`, counted from zero.
+
     >>> row_of(np.array([-85, -1, 1, 85], np.int8))
     array([  0,  84,  85, 169])
     """
-    wide = np.asarray(ieta).astype(np.int64)
+    wide = np.asarray(ieta).astype(dtype)
     return wide + 85 - (wide > 0)
 
 

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from ...core.names import did_you_mean
+from .help_text import help_texts
 
 Key = tuple[str, ...]
 _SHOWN = 10
@@ -47,8 +48,8 @@ def _key(details: ErrorDetails, content: Any) -> Key:
 
 def _message(key: Key, errors: Sequence[ErrorDetails], settings: type[BaseModel]) -> str:
     first, fields = errors[0], _fields(settings, key[:-1])
-    field = fields.get(key[-1]) if key else None
-    meaning = f" {' '.join(field.description.split())}" if field and field.description else ""
+    texts = [help_texts(section).get(key[-1]) for section in _sections(settings, key[:-1]) if key]
+    meaning = next((f" {' '.join(text.split())}" for text in reversed(texts) if text), "")
     if first["type"] == "extra_forbidden":
         return "is not a known key." + (did_you_mean(key[-1], fields) or f" The keys here are {', '.join(fields)}.")
     if first["type"] == "missing":
@@ -70,19 +71,25 @@ def _message(key: Key, errors: Sequence[ErrorDetails], settings: type[BaseModel]
 
 def _fields(settings: type[BaseModel], key: Key) -> dict[str, FieldInfo]:
     """The keys that the section at `key` may have."""
-    fields = dict(settings.model_fields)
+    return {name: field for section in _sections(settings, key) for name, field in section.model_fields.items()}
+
+
+def _sections(settings: type[BaseModel], key: Key) -> list[type[BaseModel]]:
+    """The classes that may read the section at `key`."""
+    sections = [settings]
     parts = list(key)
     while parts:
-        field = fields.get(parts.pop(0))
+        name = parts.pop(0)
+        field = next((each.model_fields[name] for each in reversed(sections) if name in each.model_fields), None)
         if field is None:
-            return {}
+            return []
         named = "Mapping[" in str(field.annotation) or "dict[" in str(field.annotation)
         if named or (parts and parts[0].isdigit()):
             if not parts:
-                return {}
+                return []
             parts.pop(0)  # A name of the user's, such as a dataset's.
-        fields = {name: inner for model in _models(field.annotation) for name, inner in model.model_fields.items()}
-    return fields
+        sections = list(_models(field.annotation))
+    return sections
 
 
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -7,6 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from ..own_processor.job import ProcessorJob
+from .help_text import help_texts
 from .loading import PROCESSOR, load_analysis
 
 
@@ -23,8 +24,11 @@ class _AsPeopleWrite(GenerateJsonSchema):
         return {"anyOf": [whole, {"type": "string"}]} if whole.get("type") == "array" else whole
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        """Or for a section, as in `pairing: learned`."""
+        """Or for a section, as in `pairing: learned`. Each of its keys gets its help text."""
         whole = super().model_schema(schema)
+        for key, text in help_texts(schema["cls"]).items():
+            if key in whole.get("properties", ()):
+                whole["properties"][key]["description"] = text
         return whole | {"type": ["object", "string"]} if schema["schema"]["type"] == "function-before" else whole
 
 

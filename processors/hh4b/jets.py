@@ -17,17 +17,17 @@ from .settings import HH4bSettings, TopSettings
 
 @dataclass(frozen=True)
 class Jets:
-    """All jets of a chunk in flat arrays, and which of them are the good jets of its source and 4b events."""
+    """The good jets of a chunk's source and 4b events, in flat arrays, hardest first within each event."""
 
     entries: Array
     """Those events' positions in the chunk."""
     four_tag: Array
     good: Array
-    """The positions of their good jets, hardest first within each event."""
+    """The jets' positions among all jets of the chunk."""
     bounds: Array
-    """Event i owns the jets `good[bounds[i] : bounds[i + 1]]`."""
+    """Event i owns the jets from `bounds[i]` up to `bounds[i + 1]`."""
     chosen: Array
-    """(4, events): the positions of the jets that make the Higgs candidates, hardest first."""
+    """(4, events): the jets that make the Higgs candidates, hardest first."""
     with_four_jets: Array
     """The positions of the events that have four good jets, whatever their tags."""
     pt: Array
@@ -66,11 +66,12 @@ def choose_jets(events: ak.Array, settings: HH4bSettings, year: str | None) -> J
     entries, four_tag, good, bounds, chosen, with_four_jets = _categorise(
         offsets(events, names[0]), pt, float(cuts.min_pt), usable, tagged, settings.source_tags
     )
-    p4 = np.empty((len(pt), 4))
-    if not _four_vectors(pt, mass, _directions(eta, phi), p4):
+    p4 = np.empty((len(good), 4))
+    if not _four_vectors(good, pt, mass, _directions(eta, phi), p4):
         for name, column in zip(names, (pt, eta, phi, mass), strict=False):
             if not np.isfinite(column[good]).all():
                 raise InputError(f"{name} is NaN or infinite for a jet that passes the cuts. The file is damaged.")
+    pt, eta, phi, tagged = (_picked(column, good) for column in (pt, eta, phi, tagged))
     return Jets(entries, four_tag, good, bounds, chosen.T, with_four_jets, pt, eta, phi, p4, tagged)
 
 
@@ -78,7 +79,7 @@ def smallest_x_wt(jets: Jets, rows: Array, top: TopSettings) -> Array:
     """How close the events `rows` come to holding a hadronic top quark, in units of the mass resolution."""
     eligible = jets.tagged if top.tagged_third_jet else np.ones_like(jets.tagged)
     masses = float(top.w_mass), float(top.top_mass)
-    return _top_distance(rows, jets.good, jets.bounds, jets.chosen, jets.p4, eligible, *masses) / top.resolution
+    return _top_distance(rows, jets.bounds, jets.chosen, jets.p4, eligible, *masses) / top.resolution
 
 
 @once_per_chunk
@@ -95,19 +96,41 @@ def _flags(
 @once_per_chunk
 def _directions(eta: Array, phi: Array) -> tuple[Array, Array, Array]:
     """px, py and pz over pT. A variation only scales a jet, so it needs no trigonometry."""
-    return np.cos(phi, dtype=np.float64), np.sin(phi, dtype=np.float64), np.sinh(eta, dtype=np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):  # Only good jets need be finite, and they are checked.
+        return *_cosine_and_sine(np.tan(phi / 2, dtype=np.float64)), np.sinh(eta, dtype=np.float64)
 
 
 @kernel
-def _four_vectors(pt: Array, mass: Array, directions: tuple[Array, Array, Array], p4: Array) -> bool:
-    """Fill `p4`, and say whether all of it is finite."""
+def _cosine_and_sine(half_angle_tangent: Array) -> tuple[Array, Array]:
+    """numpy's tangent is ten times as fast as its sine or cosine."""
+    cosine, sine = np.empty_like(half_angle_tangent), np.empty_like(half_angle_tangent)
+    for jet in range(len(cosine)):
+        tangent = half_angle_tangent[jet]
+        factor = 1 / (1 + tangent**2)
+        cosine[jet], sine[jet] = (1 - tangent**2) * factor, 2 * tangent * factor
+    return cosine, sine
+
+
+@kernel
+def _four_vectors(good: Array, pt: Array, mass: Array, directions: tuple[Array, Array, Array], p4: Array) -> bool:
+    """Fill `p4` for the `good` jets, and say whether all of it is finite."""
     (x, y, z), total = directions, 0.0
-    for jet in range(len(pt)):
+    for row in range(len(good)):
+        jet = good[row]
         transverse, along, rest = np.float64(pt[jet]), pt[jet] * z[jet], np.float64(mass[jet])
-        p4[jet, 0], p4[jet, 1], p4[jet, 2] = transverse * x[jet], transverse * y[jet], along
-        p4[jet, 3] = np.sqrt(transverse**2 + along**2 + rest**2)
-        total += p4[jet, 3] + x[jet]
+        energy = np.sqrt(transverse**2 + along**2 + rest**2)
+        p4[row, 0], p4[row, 1], p4[row, 2], p4[row, 3] = transverse * x[jet], transverse * y[jet], along, energy
+        total += energy + x[jet]
     return bool(np.isfinite(total))
+
+
+@kernel
+def _picked(column: Array, good: Array) -> Array:
+    """`column[good]`, at three times numpy's speed."""
+    picked = np.empty(len(good), column.dtype)
+    for row in range(len(good)):
+        picked[row] = column[good[row]]
+    return picked
 
 
 @kernel
@@ -139,7 +162,7 @@ def _categorise(
         taken, untagged_left, place = 0, max(4 - tags, 0), first
         while taken < 4:
             is_tagged = tagged[good[place]]
-            chosen[kept, taken] = good[place]
+            chosen[kept, taken] = place
             taken += is_tagged | (untagged_left > 0)
             untagged_left -= not is_tagged
             place += 1
@@ -157,16 +180,16 @@ def _categorise(
 
 @kernel
 def _top_distance(
-    rows: Array, good: Array, bounds: Array, chosen: Array, p4: Array, eligible: Array, w_mass: float, top_mass: float
+    rows: Array, bounds: Array, chosen: Array, p4: Array, eligible: Array, w_mass: float, top_mass: float
 ) -> Array:
     """Any two good jets make a W, and any other chosen jet that is `eligible` completes the top."""
     distance = np.empty(len(rows))
     px, py, pz, energy = p4[:, 0], p4[:, 1], p4[:, 2], p4[:, 3]
     for row in range(len(rows)):
         event, least = rows[row], np.inf
-        for first in range(bounds[event], bounds[event + 1]):
-            for second in range(first + 1, bounds[event + 1]):
-                i, j = good[first], good[second]
+        end = np.uint64(bounds[event + 1])
+        for i in range(np.uint64(bounds[event]), end):
+            for j in range(i + np.uint64(1), end):
                 x, y, z, e = px[i] + px[j], py[i] + py[j], pz[i] + pz[j], energy[i] + energy[j]
                 from_w = (1 - w_mass / np.sqrt(max(e * e - x * x - y * y - z * z, 1e-6))) ** 2
                 for slot in range(4 if from_w < least else 0):

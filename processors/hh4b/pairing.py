@@ -13,6 +13,8 @@ from .jets import Jets
 
 PAIRINGS = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2]])
 """For each pairing, the two chosen jets of one candidate and then those of the other."""
+_ORDERS = np.stack([PAIRINGS, np.roll(PAIRINGS, 2, axis=1)], axis=1).astype(np.uint8)
+"""(3, 2, 4): each pairing as it is, and with its candidates swapped."""
 
 
 @dataclass(frozen=True)
@@ -99,22 +101,23 @@ class Pairings:
 
 
 @kernel
-def _in_order(chosen: Array, p4: Array, event: int, pairing: int) -> tuple[int, int, int, int]:
-    """The jets of the harder candidate, and then those of the other."""
-    a, b = chosen[event, PAIRINGS[pairing, 0]], chosen[event, PAIRINGS[pairing, 1]]
-    c, d = chosen[event, PAIRINGS[pairing, 2]], chosen[event, PAIRINGS[pairing, 3]]
+def _is_swapped(chosen: Array, p4: Array, event: int, pairing: int) -> int:
+    """1 if the second candidate is the harder. It serves as an index, since an `if` is mispredicted half of the time."""
+    a, b = chosen[event, _ORDERS[pairing, 0, 0]], chosen[event, _ORDERS[pairing, 0, 1]]
+    c, d = chosen[event, _ORDERS[pairing, 0, 2]], chosen[event, _ORDERS[pairing, 0, 3]]
     first = (p4[a, 0] + p4[b, 0]) ** 2 + (p4[a, 1] + p4[b, 1]) ** 2
     second = (p4[c, 0] + p4[d, 0]) ** 2 + (p4[c, 1] + p4[d, 1]) ** 2
-    stays = first >= second
-    return a if stays else c, b if stays else d, c if stays else a, d if stays else b
+    return int(first < second)
 
 
 @kernel
 def _members(chosen: Array, p4: Array, choice: Array) -> Array:
     members = np.empty_like(chosen)
     for event in range(len(chosen)):
-        a, b, c, d = _in_order(chosen, p4, event, choice[event])
-        members[event, 0], members[event, 1], members[event, 2], members[event, 3] = a, b, c, d
+        pairing = choice[event]
+        swapped = _is_swapped(chosen, p4, event, pairing)
+        for slot in range(4):
+            members[event, slot] = chosen[event, _ORDERS[pairing, swapped, slot]]
     return members
 
 
@@ -124,11 +127,13 @@ def _smallest_delta_r(chosen: Array, p4: Array, eta: Array, phi: Array) -> Array
     for event in range(len(chosen)):
         best, least = 0, np.inf
         for pairing in range(3):
-            a, b, _, _ = _in_order(chosen, p4, event, pairing)
+            swapped = _is_swapped(chosen, p4, event, pairing)
+            a, b = chosen[event, _ORDERS[pairing, swapped, 0]], chosen[event, _ORDERS[pairing, swapped, 1]]
             around = np.float64(phi[a]) - np.float64(phi[b])
             around -= 2 * np.pi * np.rint(around / (2 * np.pi))
             squared = (np.float64(eta[a]) - np.float64(eta[b])) ** 2 + around**2
-            best, least = pairing if squared < least else best, min(squared, least)
+            best += (pairing - best) * (squared < least)
+            least = min(squared, least)
         choice[event] = best
     return choice
 

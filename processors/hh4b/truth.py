@@ -52,7 +52,7 @@ class PairingSample:
         if self.truth == "GenPart":
             parents = _matched_parents(events, jets, self.settings.pairing.match_radius)
         else:
-            parents = values(events, self._truth_branch)[jets.chosen]
+            parents = values(events, self._truth_branch)[jets.good[jets.chosen]]
         a, b, c, d = parents[PAIRINGS.T]
         right = (a == b) & (c == d) & (a != c) & (a >= 0) & (c >= 0)
         rows = np.flatnonzero(right.any(axis=0))

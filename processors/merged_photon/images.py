@@ -123,7 +123,7 @@ def _table_hits(events: ak.Array, settings: HitSettings) -> tuple[Array, Array, 
         ieta, iphi, in_barrel = ecal.decode_detid(detid)
         ecal.require_crystals(ieta[in_barrel], iphi[in_barrel], settings.detid)
         energy = np.where(in_barrel, energy, 0)
-    return bounds, ecal.row_of(ieta), iphi - 1, energy
+    return bounds, ecal.row_of(ieta, np.int16), iphi - 1, energy
 
 
 def _values_per_event(events: ak.Array, name: str) -> Array:
