@@ -35,7 +35,7 @@ def row_of(ieta: Array, dtype: type = np.int64) -> Array:
     >>> row_of(np.array([-85, -1, 1, 85], np.int8))
     array([  0,  84,  85, 169])
     """
-    wide = np.asarray(ieta).astype(dtype)
+    wide: Array = np.asarray(ieta).astype(dtype)
     return wide + 85 - (wide > 0)
 
 

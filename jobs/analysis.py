@@ -195,6 +195,8 @@ class Analysis(Generic[JobT, ResultT]):
     histograms: Callable[[Context[JobT], str], Sequence[Histogram]] | None = None
     """All that are declared. Left out, they are those of the job file."""
     regions: Callable[[Context[JobT], str], RegionCut] | None = None
+    varied_region: Callable[[Context[JobT], str], str | None] | None = None
+    """The one region, if there is one, outside which nothing is filled under a variation. It only saves time."""
     parts: Callable[[Context[JobT], str], Sequence[Part]] | None = None
     """What is made of each declared histogram. Left out, one histogram of all selected events."""
     variables: Callable[[Context[JobT]], Sequence[Variable]] = nothing

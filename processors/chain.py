@@ -42,6 +42,8 @@ class Chain:
     networks: tuple[NetworkStep, ...] = ()
     weights: tuple[Correction, ...] = ()
     measurements: tuple[Measurement, ...] = ()
+    varied_region: str | None = None
+    """If given, a selection under a variation may leave out the events of all other regions."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Chunk:
     def _outcome(self, variation: Variation | None) -> Outcome:
         chain = self._chain
         corrected, given, changed, cuts = self._correct(variation)
-        events = as_varied(corrected) if variation else corrected
+        events = as_varied(corrected, chain.varied_region) if variation else corrected
         if self._every_branch is not None:
             events = overlaid(self._every_branch, corrected, given)
         if variation is None:

@@ -17,8 +17,9 @@ Branches = Mapping[str, Any]
 """By name: awkward arrays, or flat arrays with a value for each event or for each object of the collection."""
 EVERY_BRANCH = "@every_branch"
 """The attribute of a chunk that gives, for some of its entries, events with all branches of the file, yet unread."""
-IS_VARIED = "@is_varied"
-"""The attribute of events under a variation. No cutflow is kept of them, so cuts may be made in any order."""
+VARIED = "@varied"
+"""The attribute of events under a variation. No cutflow is kept of them, so cuts may be made in any order. Its value is
+the one region whose events are then used, or None for all."""
 
 
 def with_branches(events: ak.Array, branches: Branches) -> ak.Array:
@@ -94,8 +95,8 @@ class _ChangedChunk:
         return with_branches(self.chunk, branches)
 
 
-def as_varied(events: ak.Array) -> ak.Array:
-    return ak.Array(events.layout, behavior=events.behavior, attrs={**events.attrs, IS_VARIED: True})
+def as_varied(events: ak.Array, region: str | None) -> ak.Array:
+    return ak.Array(events.layout, behavior=events.behavior, attrs={**events.attrs, VARIED: region})
 
 
 def relinked(changed: ak.Array, names: frozenset[str], chunk: ak.Array, entries: Array) -> ak.Array:

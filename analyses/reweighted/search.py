@@ -99,6 +99,7 @@ class ReweightedSearch(Generic[JobT]):
             networks=self._networks,
             histograms=self._histograms,
             regions=self._keep_regions,
+            varied_region=self._varied_region,
             parts=self._parts,
             variables=lambda context: [*self.layout(context).variables, RELATIVE_WEIGHT],
             blinds=True,
@@ -198,6 +199,11 @@ class ReweightedSearch(Generic[JobT]):
 
     def _keep_regions(self, context: Context[JobT], dataset: str) -> KeepRegions:
         return KeepRegions.of(self.layout(context).regions, blind=_is_blind(context.job, dataset))
+
+    def _varied_region(self, context: Context[JobT], dataset: str) -> str | None:
+        if self.further_fill or any(each.varied for each in self._histograms(context, dataset)):
+            return None
+        return self.layout(context).regions.signal
 
     def _parts(self, context: Context[JobT], dataset: str) -> list[Part]:
         job = context.job

@@ -22,7 +22,16 @@ from .files import EventFile, FileFacts, Lost, Reading, Source
 from .reading import OPEN_FILES, survey
 from .shipping import by_value
 from .tally import Tally
-from .tasks import MOST_TOGETHER, DatasetWork, Segment, extract_segment, merge, prepare_process, tally_segment, to_bytes
+from .tasks import (
+    MOST_TOGETHER,
+    DatasetWork,
+    Segment,
+    extract_segment,
+    merge,
+    prepare_process,
+    tally_segments,
+    to_bytes,
+)
 
 T = TypeVar("T")
 FAN_IN = 8
@@ -60,11 +69,14 @@ class Driver:
         self, sources: Sequence[tuple[Source, FileFacts | None]], reading: Reading
     ) -> Iterator[tuple[Source, tuple[FileFacts, list[str]] | Lost | None]]:
         threads = self._threads()
-        submitted = ((source, self._submit("survey", _survey, source, reading, known)) for source, known in sources)
-        for source, (worker, found) in self._as_done(submitted):
-            if isinstance(found, tuple) and len(sources) <= OPEN_FILES * threads:
-                self._opened_on[source] = worker
-            yield source, found
+        size = _files_per_task(len(sources), threads)
+        batches = (sources[first : first + size] for first in range(0, len(sources), size))
+        submitted = ((batch, self._submit("survey", _survey, batch, reading)) for batch in batches)
+        for batch, (worker, answers) in self._as_done(submitted):
+            for (source, _), found in zip(batch, answers, strict=True):
+                if isinstance(found, tuple) and len(sources) <= OPEN_FILES * threads:
+                    self._opened_on[source] = worker
+                yield source, found
 
     def tallies(self, passes: Sequence[Pass]) -> Iterator[tuple[str, Tally]]:
         """(dataset, tally of some whole files), in any order."""
@@ -82,10 +94,12 @@ class Driver:
                 fan_in = 1 if is_bulky else min(FAN_IN, max(files, events // length) // (10 * threads))
                 copies = files + events // length  # The scheduler keeps the arguments of finished tasks too.
                 works = [self._ship(each.work, copies * len(group)) for each in group]
-                for file in first.files:
-                    for segment in _segments(file, length, self._sends(first)):
-                        waiting.append(self._submit("process", tally_segment, segment, *works, near=file.source))
-                    if len(waiting) >= fan_in or file is first.files[-1]:
+                most = 1 if self._sends(first) else _files_per_task(files, threads)
+                for batch in _batches(first.files, most, first.work.reading.chunk_size):
+                    segments = [segment for file in batch for segment in _segments(file, length, self._sends(first))]
+                    for task in [segments] if batch[1:] else [[segment] for segment in segments]:
+                        waiting.append(self._submit("process", tally_segments, task, *works, near=batch[0].source))
+                    if len(waiting) >= fan_in or batch[1:] or batch[-1] is first.files[-1]:
                         merged = self._submit("merge", merge, *waiting, priority=1) if waiting[1:] else waiting[0]
                         waiting = []
                         yield [each.work.dataset for each in group], merged
@@ -181,9 +195,26 @@ def _unsealing() -> Callable[..., Any]:
     return call
 
 
-def _survey(source: Source, reading: Reading, known: FileFacts | None) -> tuple[str, Any]:
+def _survey(sources: Sequence[tuple[Source, FileFacts | None]], reading: Reading) -> tuple[str, list[Any]]:
     prepare_process()
-    return get_worker().address, survey(source, reading, known)
+    return get_worker().address, [survey(source, reading, known) for source, known in sources]
+
+
+def _files_per_task(files: int, threads: int) -> int:
+    """Dask takes as long over a task as we do over a small file. Each worker still gets several tasks."""
+    return max(1, min(FAN_IN, files // (4 * threads)))
+
+
+def _batches(files: Sequence[EventFile], most_files: int, most_events: int) -> Iterator[list[EventFile]]:
+    """Small files together, and each large one alone."""
+    batch: list[EventFile] = []
+    for file in files:
+        events = sum(each.facts.entries for each in (*batch, file))
+        if batch and (len(batch) == most_files or events > most_events):
+            yield batch
+            batch = []
+        batch.append(file)
+    yield batch
 
 
 def _sharing_files(passes: Sequence[Pass]) -> list[list[Pass]]:

@@ -18,7 +18,8 @@ _RELATIVE_SUMS = ("LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 
 
 def facts_of(table: EventTable, url: str, stamp: str) -> FileFacts:
-    run_columns = table.side_tree("Runs", ("genEvent",))
+    sums = table.side_tree("Runs", ("genEvent", *_RELATIVE_SUMS))
+    run_columns = {name: column for name, column in sums.items() if name.startswith("genEvent")}
     runs = {name: float(np.sum(column, dtype=np.float64)) for name, column in run_columns.items()}
     rows = zip(*(run_columns[name].tolist() for name in sorted(run_columns)), strict=True)
     skims = _skim_records(table, url, runs)
@@ -29,7 +30,7 @@ def facts_of(table: EventTable, url: str, stamp: str) -> FileFacts:
         entries=table.entries,
         branches=_digest(" ".join(sorted(table.paths))),
         runs=runs,
-        run_arrays=dict(_run_arrays(table, run_columns)),
+        run_arrays=dict(_run_arrays(sums)),
         run_rows=tuple(_digest(repr((sorted(run_columns), row))) for row in rows if any(row)),
         blocks=_lowest_blocks(table) if runs else (),
         skims=skims,
@@ -37,11 +38,11 @@ def facts_of(table: EventTable, url: str, stamp: str) -> FileFacts:
     )
 
 
-def _run_arrays(table: EventTable, run_columns: Columns) -> Iterator[tuple[str, tuple[float, ...]]]:
+def _run_arrays(sums: Columns) -> Iterator[tuple[str, tuple[float, ...]]]:
     """`Runs` has each of these sums divided by that row's genEventSumw."""
-    for name, rows in table.side_tree("Runs", _RELATIVE_SUMS).items():
-        totals = run_columns.get("genEventSumw" + name.partition("Sumw")[2])
-        if totals is None:
+    for name, rows in sums.items():
+        totals = sums.get("genEventSumw" + name.partition("Sumw")[2])
+        if totals is None or not name.startswith(_RELATIVE_SUMS):
             continue
         filled = [
             np.append(total, total * np.asarray(row, float)) for row, total in zip(rows, totals, strict=True) if total

@@ -94,7 +94,7 @@ def prepare_process() -> None:
             ctypes.CDLL(None).mallopt(option, size)
     # Parsing a tree makes 100,000 objects, and each full collection would walk every imported module again.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
 
 
 class _Account:
@@ -124,6 +124,12 @@ class _Account:
             survivors = [arrays for output in self._outputs for arrays in output["arrays"]]
             self.total.add(work.writer.write(Gathered(self._file, *entries, survivors, sums)))
         self._start, self._held_bytes, self._outputs = self._position, 0, []
+
+
+def tally_segments(segments: Sequence[Segment], *pickled: bytes) -> list[Tally]:
+    """One segment, or several whole files added up."""
+    tallies = [tally_segment(segment, *pickled) for segment in segments]
+    return merge(*tallies) if len(tallies) > 1 else tallies[0]
 
 
 def tally_segment(segment: Segment, *pickled: bytes) -> list[Tally]:

@@ -49,8 +49,9 @@ def extractor(plan: Plan, context: Context[Any], name: str, step: TrainingStep[A
 
 def filler(plan: Plan, context: Context[Any], name: str) -> Filler:
     planned, analysis = plan.datasets[name], plan.analysis
+    varied_region = analysis.varied_region(context, name) if analysis.varied_region else None
     return Filler(
-        chain(plan, context, name, planned.networks.ordered),
+        replace(chain(plan, context, name, planned.networks.ordered), varied_region=varied_region),
         analysis.fill(context, name),
         tuple(planned.histograms),
         tuple(analysis.parts(context, name)) if analysis.parts else (Part(),),

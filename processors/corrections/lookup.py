@@ -11,6 +11,7 @@ from typing import Any
 
 import fsspec
 import numpy as np
+from pydantic_core import from_json
 
 from ...core.arrays import Array
 from ...core.errors import InputError, JobError
@@ -112,7 +113,7 @@ def _corrections(path: Path, modified: int) -> dict[str, Any]:
     gc.disable()
     try:
         with fsspec.open(str(path), compression="infer", expand=False) as file:
-            content = json.load(file)
+            content = from_json(file.read())  # Twice as fast as the standard library.
     finally:
         gc.enable()
     return {each["name"]: each for each in (*content["corrections"], *(content.get("compound_corrections") or ()))}

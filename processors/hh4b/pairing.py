@@ -102,7 +102,7 @@ class Pairings:
 
 @kernel
 def _is_swapped(chosen: Array, p4: Array, event: int, pairing: int) -> int:
-    """1 if the second candidate is the harder. It serves as an index, since an `if` is mispredicted half of the time."""
+    """1 if the second candidate is the harder. It serves as an index, since an `if` is often mispredicted."""
     a, b = chosen[event, _ORDERS[pairing, 0, 0]], chosen[event, _ORDERS[pairing, 0, 1]]
     c, d = chosen[event, _ORDERS[pairing, 0, 2]], chosen[event, _ORDERS[pairing, 0, 3]]
     first = (p4[a, 0] + p4[b, 0]) ** 2 + (p4[a, 1] + p4[b, 1]) ** 2

@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...core.random import uniform
 from ...models.model import Model
 from ...models.pairing import PairingModel
-from ..changed_events import IS_VARIED
+from ..changed_events import VARIED
 from ..columns import branch, identity_keys, values
 from ..regions import IN_A_REGION
 from ..selection import Selected, Survivors
@@ -71,8 +71,10 @@ class HH4bSelection:
 
         regions = regions_of(higgs.mass, settings.regions)
         in_region = regions["SR"] | regions["VR"] | regions["CR"]
-        # Only a cutflow needs the costly cuts to be made outside the regions too.
-        rows = np.flatnonzero(in_region | unbiased | (IS_VARIED not in events.attrs))
+        # Only a cutflow needs the costly cuts to be made outside the regions that are filled.
+        rows = np.arange(len(in_region))
+        if VARIED in events.attrs:
+            rows = np.flatnonzero(regions.get(events.attrs[VARIED], in_region) | unbiased)
         cutflow = jets.cutflow(settings, rows)
         cutflow.cut("delta eta", higgs[rows].separation < settings.max_delta_eta)
         x_wt, needed = np.zeros(len(rows)), np.flatnonzero(cutflow.passed | unbiased[rows])

@@ -6,6 +6,7 @@ import onnx_graphs
 import onnxruntime
 import pyarrow.parquet
 import pytest
+import yaml
 from numpy.testing import assert_allclose
 
 from demitasse.core.errors import InputError, JobError
@@ -146,3 +147,33 @@ def test_init_finds_the_tree_and_the_jets_and_its_job_passes_check(samples, tmp_
     text = starter_job("hh4b", [str(path)]).replace("threshold:  # FILL IN", "threshold: 0.3 #")
     (tmp_path / "job.yaml").write_text(text)
     assert check(tmp_path / "job.yaml").job.jets.collection == "ak4Jet"
+
+
+SHIFT = """
+from demitasse.jobs import Correction
+
+def shift(events, variation):
+    return {"Jet_pt": events.Jet.pt * 1.0625} if variation and variation.direction == "up" else {}
+
+SHIFT = Correction("shift", shift, gives="branches", reads=["Jet_pt"], nuisances=["shift"])
+"""
+
+
+@pytest.mark.parametrize("histograms", [{}, {"h_t": {"edges": [200, 300, 500, 1000]}}])
+def test_a_variation_equals_the_nominal_of_shifted_events(samples, trained, client, tmp_path, histograms):
+    """Without varied histograms, only the signal region's events are followed through a variation."""
+    events = hh4b.multijet(20_000, seed=12)
+    simulation = {"kind": "simulation", "generator_weight": None, "sum_of_weights": "events", "cross_section_pb": 1}
+    datasets = {
+        "plain": samples.dataset("plain", events, **simulation),
+        "shifted": samples.dataset("shifted", events | {"Jet_pt": events["Jet_pt"] * 1.0625}, **simulation),
+    }
+    (tmp_path / "shifts.py").write_text(SHIFT)
+    job = samples.job(models=str(trained.run.folder / "models"), corrections={"shift": "shifts:SHIFT"})
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(job | {"datasets": datasets, "histograms": histograms}))
+    filled = run(tmp_path / "job.yaml", out=tmp_path / "out", client=client, until="fill").histograms
+    varied = {name.removeprefix("variations/shift_up/") for name in filled["plain"] if "shift_up" in name}
+    assert varied >= {"m_hh/SR/target", *(f"{name}/CR/predicted" for name in histograms)}
+    for name in varied:
+        assert filled["shifted"][name].values().any()
+        assert_allclose(filled["plain"][f"variations/shift_up/{name}"].values(), filled["shifted"][name].values(), 1e-5)
