@@ -36,7 +36,7 @@ def row_of(ieta: Array, dtype: type = np.int64) -> Array:
     array([  0,  84,  85, 169])
     """
     wide: Array = np.asarray(ieta).astype(dtype)
-    return wide + 85 - (wide > 0)
+    return np.asarray(wide + 85 - (wide > 0))
 
 
 def ieta_of(row: Array) -> Array:

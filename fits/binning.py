@@ -1,6 +1,7 @@
 """Fine bins merged into the bins of a template. Nothing here looks at the data that will be fitted."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from ..core.settings import Settings
 from .prediction import Prediction
 
 MAX_BINS = 500
+_FEWEST_SOURCE_EVENTS = 3
+"""In a bin that is made only so that a floating normalisation has two."""
 
 
 class Binning(Settings):
@@ -74,34 +77,42 @@ def _merged_until(cuts: Array, enough: Callable[[int, int], bool]) -> Array:
     return np.array([cuts[0], *reversed(kept)])
 
 
-def choose_bins(fine: Array, prediction: Prediction, binning: Binning) -> tuple[Array, tuple[str, ...]]:
+def choose_bins(fine: Array, prediction: Prediction, binning: Binning, *, floating: bool = False) -> tuple[Array, tuple[str, ...]]:
     """Choose a template's bins. Returns their edges as indices in `fine`, and a sentence on each poor one.
 
     Effective events are counted in the data. A few heavy simulated events that are subtracted would otherwise merge
     bins that the data can well support, and their error enters the fit in any case.
+    With a `floating` normalisation, one bin could not tell signal from background, so two poorer ones are preferred.
     """
     values, expected = prediction.nominal, prediction.expected
     data = prediction.of_data or Counts(values, prediction.stat_variance)
 
-    def enough(low: int, high: int) -> bool:
+    def enough(low: int, high: int, events: float = binning.min_source_events) -> bool:
         has_background = values[low:high].sum() > 0 and expected[low:high].sum() >= binning.min_background
-        return bool(has_background and data[low:high].effective_entries >= binning.min_source_events * (1 - 1e-9))
+        return bool(has_background and data[low:high].effective_entries >= events * (1 - 1e-9))
 
     if binning.edges is None:
         cuts = [0]
         for index in range(1, len(fine) - 1):
             if fine[index] - fine[cuts[-1]] >= binning.relative_width * abs(fine[cuts[-1]]):
                 cuts.append(index)
-        return _merged_until(np.array([*cuts, len(fine) - 1]), enough), ()
-    asked = positions(fine, binning.edges, "binning.edges")
-    notes = [
-        f"The bin from {fine[low]:g} to {fine[high]:g} has no positive background and was merged with a neighbour."
-        for (low, high), total in zip(pairwise(asked), add_bins(values, asked), strict=True)
-        if total <= 0
-    ]
-    kept = merged(asked, values, data.variances)
+        allowed, least = np.array([*cuts, len(fine) - 1]), binning.min_source_events
+        kept, notes = _merged_until(allowed, enough), []
+        while floating and len(kept) == 2 and least > _FEWEST_SOURCE_EVENTS:
+            least = max(0.8 * least, _FEWEST_SOURCE_EVENTS)
+            kept = _merged_until(allowed, partial(enough, events=least))
+    else:
+        asked = positions(fine, binning.edges, "binning.edges")
+        notes = [
+            f"The bin from {fine[low]:g} to {fine[high]:g} has no positive background and was merged with a neighbour."
+            for (low, high), total in zip(pairwise(asked), add_bins(values, asked), strict=True)
+            if total <= 0
+        ]
+        kept = merged(asked, values, data.variances)
+    if floating and len(kept) == 2:
+        notes.append("It has one bin and a free normalisation, so it shows only that a signal is not above its data.")
     for low, high in pairwise(kept):
-        if 0 < (events := data[low:high].effective_entries) < binning.min_source_events:
+        if 0 < (events := data[low:high].effective_entries) < binning.min_source_events * (1 - 1e-9):
             notes.append(
                 f"The bin from {fine[low]:g} to {fine[high]:g} rests on only {events:.1f} effective source events."
             )

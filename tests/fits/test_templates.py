@@ -128,6 +128,15 @@ def test_requested_bins_are_kept_unless_empty_and_must_be_fine_edges():
         choose_bins(fine, prediction, Binning(edges=(0, 24)))
 
 
+def test_a_floating_normalisation_gets_two_bins_where_the_rules_leave_one():
+    fine, source = np.arange(0.0, 70, 10), np.array([4.0, 4, 3, 2, 2, 1])
+    prediction = Prediction(source[None], source, Counts(source, source), Counts(0 * source, 0 * source), None)
+    assert choose_bins(fine, prediction, Binning())[0].tolist() == [0, 6]
+    cuts, notes = choose_bins(fine, prediction, Binning(), floating=True)
+    assert cuts.tolist() == [0, 2, 6]
+    assert "from 20 to 60 rests on only 8.0" in notes[1]
+
+
 FINE = np.linspace(0, 1, 31)
 CENTRES = FINE[:-1] + 1 / 60
 TRUTH = 300 * np.exp(-3 * CENTRES)

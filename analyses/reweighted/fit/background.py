@@ -71,9 +71,9 @@ class Background:
             cuts = positions(fine, edges, part.name)
             return Bins(slices, cuts, fine[cuts])
         prediction = self.by_year[year].prediction(category, region)
-        cuts, notes = choose_bins(
-            fine, prediction.summed(lambda cells: cells[..., slices, :].sum(axis=-2)), self.job.binning
-        )
+        in_window = prediction.summed(lambda cells: cells[..., slices, :].sum(axis=-2))
+        floating = self.job.background.floating and region == "signal"
+        cuts, notes = choose_bins(fine, in_window, self.job.binning, floating=floating)
         return Bins(slices, cuts, fine[cuts], notes)
 
     def templates(
