@@ -77,7 +77,9 @@ def _merged_until(cuts: Array, enough: Callable[[int, int], bool]) -> Array:
     return np.array([cuts[0], *reversed(kept)])
 
 
-def choose_bins(fine: Array, prediction: Prediction, binning: Binning, *, floating: bool = False) -> tuple[Array, tuple[str, ...]]:
+def choose_bins(
+    fine: Array, prediction: Prediction, binning: Binning, *, floating: bool = False
+) -> tuple[Array, tuple[str, ...]]:
     """Choose a template's bins. Returns their edges as indices in `fine`, and a sentence on each poor one.
 
     Effective events are counted in the data. A few heavy simulated events that are subtracted would otherwise merge
