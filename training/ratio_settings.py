@@ -30,7 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "yxh_paper": _PAPERS
     | {"hidden": (20, 20, 20), "dropout": 0.1, "test_share": 0.3, "batch_size": "all", "epochs": 1600, "patience": 100},
 }
-_LARGE_SAMPLE = 40_000
+_LARGE_SAMPLE, _HUGE_SAMPLE = 40_000, 120_000
 MOST_WEIGHTS = 30_000_000
 """Of an ensemble, which travels to each worker as one file."""
 
@@ -81,6 +81,8 @@ class RatioSettings(Settings):
         # Small networks miss structure that a large sample shows, and no bootstrap covers that bias.
         if size >= _LARGE_SAMPLE:
             hidden, steps_per_root, most_steps = (48, 48, 24), 25, 20_000
+        if size >= _HUGE_SAMPLE:
+            steps_per_root = 38
         steps = round(min(max(steps_per_root * math.sqrt(size), 150), most_steps))
         return self.model_copy(update={"hidden": self.hidden or hidden, "steps": self.steps or steps})
 
