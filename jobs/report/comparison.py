@@ -16,6 +16,7 @@ from .style import BLUE
 
 _LEGEND_ROW = 0.07
 """Of the main panel's height."""
+_IN_THE_MARGIN: dict[str, Any] = {"xycoords": "axes fraction", "rotation": 90, "ha": "left", "va": "bottom", "size": 7}
 _POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.2, "linewidth": 1}
 
 
@@ -77,7 +78,7 @@ def draw_comparison(
     end = _end_of_axis(edges)
     centres = (np.minimum(edges[1:], end) + edges[:-1]) / 2
     if end < edges[-1]:
-        main.annotate(f"last bin to {edges[-1]:g}", (0.98, 0.5), xycoords="axes fraction", ha="right", size=7)
+        main.annotate(f"last bin to {edges[-1]:g}", (1.01, 0.02), **_IN_THE_MARGIN)
     if data is not None:
         bars = error_bars(data)
         main.errorbar(centres, data.values / widths, bars / widths, label=data_label, **_POINTS)

@@ -26,9 +26,12 @@ def draw_windows(hunt: "BumpHunt", *, ylabel: str, most: int = 3) -> Figure:
     for scan, pair in zip(scans, pairs, strict=True):
         title = f"Window {_span(scan.window)}"
         if scan.bump is not None:
+            low, high = scan.bump
+            if high > scan.edges[-2]:  # The last bin is drawn cut short, so all of it stands for its part.
+                low, high = min(low, scan.edges[-2]), scan.edges[-1]
+            title += rf": {scan.local_significance:.1f}$\sigma$ at {_span(scan.bump)}"
             for axes in pair:
-                label = rf"Local {scan.local_significance:.1f}$\sigma$"
-                axes.axvspan(*scan.bump, color=ORANGE, alpha=0.25, linewidth=0, zorder=0, label=label)
+                axes.axvspan(low, high, color=ORANGE, alpha=0.25, linewidth=0, zorder=0)
         background, data = Curve("Background", scan.expected, scan.expected_error), Counts.of_events(scan.observed)
         draw_comparison(
             pair, scan.edges, background, data, xlabel=ylabel, title=title, ratio_label="Data / bkg.", log=True
