@@ -70,6 +70,14 @@ def test_a_file_that_fails_halfway_leaves_the_normalisation_whole(toy):
         toy.run({"events": dataset | {"sum_of_weights": 90_700}}, **options)
 
 
+def test_small_files_that_share_a_task_are_lost_one_by_one(toy):
+    names = [toy.write(f"{k}.root") for k in range(32)]
+    spoil_last_basket(toy.folder / names[5])
+    result = toy.run(names, reading=SKIP, skim={})
+    assert_array_equal(toy.h_t(result), toy.truth(*names[:5], *names[6:]))
+    assert [Path(lost["file"]).name for lost in result.summary["datasets"]["events"]["lost"]] == [names[5]]
+
+
 def test_mending_a_file_keeps_the_work_on_the_others(toy):
     names = [toy.write("good.root"), toy.write("bad.root")]
     spoil_last_basket(toy.folder / "bad.root")

@@ -1,20 +1,12 @@
 """The report of a reweighted search."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import product
 
-import numpy as np
-
-from ....core.arrays import Array
 from ....core.names import safe_name
-from ....fits.closure import Comparison
 from ....fits.inference import Estimate
 from ....jobs.report.content import Check, Findings, Plot, Section, Table
-from ....jobs.report.style import VERMILION
-from ....jobs.report.text import literal
-from ....processors.reweighting.layout import EVERYTHING
 from ...binned_fit.report.fit_results import draw_fit, draw_pulls, fit_check, fit_table
 from ...binned_fit.report.limits import (
     LimitPoint,
@@ -26,21 +18,17 @@ from ...binned_fit.report.limits import (
     limit_table,
 )
 from ...binned_fit.report.signals import doubt_from, failure_sentences, plotted, signal_plots
-from ...binned_fit.report.stacks import Look
 from ...binned_fit.report.variations import draw_efficiencies, variation_section
-from ...binned_fit.settings import Year, of_year
-from ..fit.background import Slice
-from ..fit.channels import REWEIGHTED, channel_name
-from ..fit.declared import DeclaredClosure
+from ...binned_fit.settings import of_year
+from ..fit.channels import channel_name
 from ..fit.outputs import region_yields
-from ..fit.results import PointResult, SearchResult
-from ..fit.validation import ClosureTest
+from ..fit.results import SearchResult
 from .checks import background_checks, two_sample_test
-from .plots import draw_closure, draw_declared, draw_planes, draw_uncertainties
+from .closure import PickClosures, closure_section, control_plot_sections
+from .labels import label_of, looks_of, titles_of, xlabels_of
+from .plots import draw_uncertainties
 
-PickClosures = Callable[[Sequence[ClosureTest]], Sequence[ClosureTest]]
 _MOST_ANSWERS, _MOST_OVERLAID = 6, 3
-_SYMBOLS = {"mass": "$m$", "m_x": "$m_X$", "m_y": "$m_Y$"}
 _AXES = {"mass": "Signal mass [GeV]", "m_x": "$m_X$ [GeV]", "m_y": "$m_Y$ [GeV]"}
 
 
@@ -55,8 +43,8 @@ def search_findings(result: SearchResult, drawn: PickClosures = list) -> Finding
         *_limits(result, points),
         *_signal_region(result),
         _estimate(result),
-        _closure(result, drawn),
-        *_declared(result),
+        closure_section(result, drawn),
+        *control_plot_sections(result),
         *_variations(result),
         *_efficiencies(result),
     ]
@@ -88,52 +76,6 @@ def _significance_sentence(result: SearchResult) -> list[str]:
     return [sentence + doubt_from(background_checks(result))]
 
 
-def _looks(result: SearchResult) -> dict[str, Look]:
-    """What a signal has added to the reweighted background is drawn as taken out of it."""
-    job, looks = result.background.job, {}
-    has_simulation = any(dataset.kind == "simulation" for dataset in job.datasets.values())
-    reweighted = Look("Reweighted data" if has_simulation else "Background")
-    for model in filter(None, (result.model, *(point.model for point in result.points))):
-        for sample in (sample for channel in model.channels for sample in channel.samples):
-            if sample.subtracted or sample.name == REWEIGHTED:
-                looks[sample.name] = reweighted
-            else:
-                looks[sample.name] = (
-                    Look("Signal", VERMILION) if sample.signal else Look(literal(job.process_of(sample.name)))
-                )
-    return looks
-
-
-def _label(point: PointResult) -> str:
-    """For legends."""
-    masses = (f"{_SYMBOLS.get(name, literal(name))} = {value:g}" for name, value in point.parameters.items())
-    return f"{', '.join(masses)} GeV" if point.parameters else literal(point.name)
-
-
-def _channels(result: SearchResult) -> Iterator[tuple[str, Slice, Year, str]]:
-    """The name of each channel that is drawn, with its slice, year and region."""
-    background, regions = result.background, result.background.layout.regions
-    parts = {*result.slices, *(part for point in result.points for part in point.slices)}
-    for part, year, region in product(parts, background.years, (regions.signal, regions.validation)):
-        yield channel_name(background, part, year, region), part, year, region
-
-
-def _xlabels(result: SearchResult) -> dict[str, str]:
-    layout = result.background.layout
-    return {name: layout.observable_of(layout.category(part.category)).title for name, part, _, _ in _channels(result)}
-
-
-def _titles(result: SearchResult) -> dict[str, str]:
-    titles = {}
-    for name, part, year, region in _channels(result):
-        words = [literal(word) for word in (region, year, part.category) if word not in (None, EVERYTHING.name)]
-        if part.window and (sliced := result.background.layout.category(part.category).slices):
-            low, high = part.window
-            words.append(f"{sliced.label or literal(sliced.column)} {low:g}-{high:g}")
-        titles[name] = ", ".join(words)
-    return titles
-
-
 def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]:
     if (leading := result.leading) is None:
         return []
@@ -149,7 +91,9 @@ def _limits(result: SearchResult, points: Sequence[LimitPoint]) -> list[Section]
         draw = partial(draw_limit_plane, placed, xlabel=axes[0], ylabel=axes[1], zlabel=quantity)
         plots.append(Plot("limits", "Upper limits in the plane of the two masses.", draw))
     for point in plotted(points, result.background.job.limits.plotted):
-        plots += signal_plots(point, unit=unit, xlabels=_xlabels(result), looks=_looks(result), titles=_titles(result))
+        plots += signal_plots(
+            point, unit=unit, xlabels=xlabels_of(result), looks=looks_of(result), titles=titles_of(result)
+        )
     text = [
         "Signal also enters the source sample and the training. The fit subtracts what that adds to the background.",
         f"workspace.json and datacard.txt are those of {leading.name}, and fit_inputs/ has a folder for each signal.",
@@ -195,7 +139,7 @@ def _variations(result: SearchResult) -> list[Section]:
         *(n for y in background.years for n in background.job.names("simulation", y)),
     ]
     filled = dict.fromkeys(names.get(each, each) for name in datasets for each in background.filled[name].systematics)
-    return [variation_section(result.model, filled, _xlabels(result))]
+    return [variation_section(result.model, filled, xlabels_of(result))]
 
 
 def _efficiencies(result: SearchResult) -> list[Section]:
@@ -225,12 +169,12 @@ def _signal_region(result: SearchResult) -> list[Section]:
     alike.sort(key=lambda point: tuple(point.parameters.values()))
     every = max(1, math.ceil(len(alike) / _MOST_OVERLAID))
     signals = {
-        _label(point): {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
+        label_of(point): {channel.name: limit.median * channel.signal.clip(0) for channel in point.model.channels}
         for point in alike[::every]
         if point.model and (limit := point.inference.limit)
     }
     draw = partial(
-        draw_fit, fit, xlabel=_xlabels(result), signals=signals, looks=_looks(result), titles=_titles(result)
+        draw_fit, fit, xlabel=xlabels_of(result), signals=signals, looks=looks_of(result), titles=titles_of(result)
     )
     caption = "The background, with all its uncertainties."
     if signals:
@@ -311,104 +255,3 @@ def _uncertainty_plots(result: SearchResult) -> list[Plot]:
             )
             plots.append(Plot(f"uncertainties_{safe_name(name)}", caption, draw))
     return plots
-
-
-def _closure(result: SearchResult, drawn: PickClosures) -> Section:
-    (source, target), settings = result.background.layout.regions.samples, result.background.job.background
-    groups: dict[str, list[ClosureTest]] = {}
-    for test in result.closures:
-        groups.setdefault(of_year(test.region, test.year), []).append(test)
-    plots = [
-        Plot(
-            f"closure_{safe_name(name)}",
-            f"{name.replace('_', ' ')}: {target} data against {source} data with one weight for all "
-            "(before) and with the ensemble's weights (after).",
-            partial(draw_closure, drawn(tests), source=source, target=target),
-            [_closure_panel(name, test, source, target) for test in drawn(tests)],
-        )
-        for name, tests in groups.items()
-        if drawn(tests)
-    ]
-    for fit in result.fit_closures[:1]:
-        caption = (
-            "The validation region in the bins of the signal region, with the bootstrap and the source statistics."
-        )
-        plots.append(
-            Plot(
-                "closure_fitted_bins",
-                caption,
-                partial(draw_fit, fit, xlabel=_xlabels(result), looks=_looks(result), titles=_titles(result)),
-            )
-        )
-    text = (
-        "The ensemble that makes these predictions was trained on none of these events. "
-        "Each chi-square uses the statistics of both samples and the bootstrap covariance, and no systematic "
-        "uncertainty. The slope of data / prediction, in standard deviations, is one part of it. p is that of the "
-        "slope or of the rest, whichever is worse, allowing for the choice."
-    )
-    if settings.floating:
-        text += " As the normalisation floats, only shapes are tested."
-    rows = [
-        [name, _distribution(test), _figures(test.result.before), _figures(test.result.after)]
-        for name, tests in groups.items()
-        for test in tests
-    ]
-    table = Table(
-        "Chi-square / degrees of freedom, slope in sigma, and p.",
-        ["Region", "Variable", "Constant weight", "Ensemble"],
-        rows,
-    )
-    return Section("Closure", [text], [table], plots, order=40)
-
-
-def _closure_panel(place: str, test: ClosureTest, source: str, target: str) -> Plot:
-    name = "_".join(
-        ("closure", place, *([] if test.category == EVERYTHING.name else [test.category]), test.variable.column)
-    )
-    return Plot(name, "", partial(draw_closure, [test], source=source, target=target))
-
-
-def _declared(result: SearchResult) -> list[Section]:
-    groups: dict[tuple[str, Year], list[DeclaredClosure]] = {}
-    for closure in result.declared:
-        groups.setdefault((closure.histogram.name, closure.year), []).append(closure)
-    regions, plots = result.background.layout.regions, []
-    alone = {closure.histogram.axes[0].column for closure in result.declared if len(closure.histogram.axes) == 1}
-    for (name, year), closures in groups.items():
-        axes, stem = closures[0].histogram.axes, f"closure_{of_year(name, year)}"
-        if len(axes) == 1 or not alone.issuperset(axis.column for axis in axes):
-            draw = partial(draw_declared, closures, target=regions.samples[1])
-            plots.append(Plot(stem, f"{of_year(name, year)} in each region.", draw))
-        if len(axes) == 2:
-            caption = f"{of_year(name, year)} in all regions together. Hidden data are left out."
-            plots.append(
-                Plot(f"map_{of_year(name, year)}", caption, partial(draw_planes, _planes(result, closures), *axes))
-            )
-    text = (
-        f"The {regions.samples[1]} data beside the prediction. The band is the bootstrap and the statistics of the "
-        f"source sample. Each chi-square is taken in bins that hold enough events. There is none in "
-        f"{regions.training}, whose events trained the ensemble."
-    )
-    return [Section("Control plots", [text], plots=plots, order=45)] if plots else []
-
-
-def _planes(result: SearchResult, closures: Sequence[DeclaredClosure]) -> dict[str, Array]:
-    data, target = result.background.by_year[closures[0].year], result.background.layout.regions.samples[1]
-    predicted, observed = [], []
-    for closure in closures:
-        folder = f"{closure.histogram.name}/{safe_name(closure.region)}"
-        predicted.append(data.net(f"{folder}/predicted").values * data.normalisation.factors.mean())
-        predicted += [filled.histograms[f"{folder}/target"].values() for filled in data.simulated]
-        if closure.predictions[0].observed is not None:
-            observed.append(data.total(f"{folder}/target").values)
-    return {"Predicted": np.sum(predicted, axis=0), f"{target} data": np.sum(observed, axis=0)}
-
-
-def _distribution(test: ClosureTest) -> str:
-    return test.variable.column + ("" if test.category == EVERYTHING.name else f" ({test.category})")
-
-
-def _figures(comparison: Comparison) -> str:
-    if comparison.p_value is None:
-        return "not testable"
-    return f"{comparison.chi2:.1f} / {comparison.ndof}, slope {comparison.slope:+.1f}, p = {comparison.p_value:.2g}"
