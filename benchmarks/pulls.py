@@ -23,7 +23,8 @@ from demitasse.processors.selection import Survivors
 from demitasse.simulation import hh4b
 
 EDGES = (250, 380, 430, 490, 560, 660, 850, 2050)
-TEMPLATE_EVENTS = 100_000
+TEMPLATE_EVENTS = 2_000_000
+"""All datasets share the template, so its own noise would pass for a bias. About 1 % of these are fitted."""
 BRANCHES = ("run", "luminosityBlock", "event", *(f"Jet_{name}" for name in ("pt", "eta", "phi", "mass", hh4b.TAGGER)))
 
 
