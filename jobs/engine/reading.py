@@ -22,7 +22,7 @@ from .tables import Branches, EventTable, open_table
 
 T = TypeVar("T")
 _SILENT = "its server does not answer"
-_COLLECT_BRANCHES = 5000
+_COLLECT_BYTES = 20_000_000
 OPEN_FILES = 4
 """Each worker thread keeps its last few files open."""
 
@@ -30,7 +30,7 @@ OPEN_FILES = 4
 class _Open(threading.local):
     def __init__(self) -> None:
         self.tables: OrderedDict[tuple[Source, str, str], EventTable] = OrderedDict()
-        self.closed_branches = 0
+        self.closed_bytes = 0
 
 
 _open = _Open()
@@ -163,11 +163,11 @@ def close_files() -> None:
 def _close_oldest() -> None:
     table = _open.tables.popitem(last=False)[1]
     table.resources.close()
-    _open.closed_branches += table.parsed_branches
+    _open.closed_bytes += table.held_bytes
     del table
     # A tree's branches refer to one another, so only a full collection frees them.
-    if _open.closed_branches > _COLLECT_BRANCHES:
-        _open.closed_branches = 0
+    if _open.closed_bytes > _COLLECT_BYTES:
+        _open.closed_bytes = 0
         gc.collect()
 
 

@@ -26,6 +26,8 @@ from .storage import access, is_remote
 
 Branches = dict[str, ak.Array]
 _SAMPLES, _SAMPLE_BYTES = 12, 2048
+_BRANCH_BYTES = 8000
+"""Of a branch that uproot has parsed."""
 CHUNK_BYTES = 32_000_000
 """A processor's temporary arrays take about ten times what it is given."""
 
@@ -45,9 +47,9 @@ class EventTable(ABC):
         self._opening = object()
 
     @property
-    def parsed_branches(self) -> int:
-        """A measure of the memory that the open table holds."""
-        return len(self.paths)
+    def held_bytes(self) -> int:
+        """Roughly the memory that the open table holds."""
+        return _BRANCH_BYTES * len(self.paths)
 
     def content(self) -> str:
         """A digest that copies of the file share, and no other file does."""
@@ -150,9 +152,11 @@ class _Tree(_RootTable):
         self.paths = {name: (name,) for name in (self._listing.branches if self._listing else events.keys())}
 
     @property
-    def parsed_branches(self) -> int:
-        # A branch that is only listed takes about a twentieth of the memory.
-        return len(self.paths) // 20 + 50 if self._listing else len(self.paths)
+    def held_bytes(self) -> int:
+        if self._listing is None:
+            return super().held_bytes
+        branches = self._events.member("fBranches")
+        return int(2 * branches.num_bytes + _BRANCH_BYTES * len(branches))  # uproot's bytes, and the scan's copy.
 
     def layout_key(self) -> Hashable:
         if self._listing and self._listing.plain_description:
