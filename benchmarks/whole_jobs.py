@@ -26,6 +26,7 @@ def hh4b_job(folder, data):
 def yxh_job(folder, data):
     write_nanoaod(folder / "y.root", yxh.signal(3000, m_y=2000, m_x=190, seed=21))
     point = {"kind": "signal", "m_y": 2000, "m_x": 190, "cross_section_pb": 0.001, "files": [folder / "y.root"]}
+    point["sum_of_weights"] = "events"
     datasets = {"data": {"kind": "data", "files": data, "allow_repeats": True}, "y": point}
     xbb = {"threshold": yxh.TAG_THRESHOLD}
     return {"analysis": "yxh", "luminosity_fb": 60, "datasets": datasets, "xbb": xbb, "unblind": True}

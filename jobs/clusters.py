@@ -25,9 +25,9 @@ from .cluster_settings import LOOPBACK, ClusterSettings
 from .engine.cache import trim
 from .engine.driver import Driver
 from .engine.files import Access, Reading
-from .engine.shipping import by_value, call_pickled
+from .engine.shipping import by_value
 from .engine.storage import needs_credentials
-from .engine.tasks import prepare_process
+from .engine.tasks import call_afterwards, prepare_process
 from .engine.writers import probe
 from .job_file.user_code import import_object
 from .progress import say
@@ -82,7 +82,7 @@ class Cluster(ExitStack):
         if len(calls) > 1 and (is_local or (client and client.nthreads())):
             with suppress(pickle.PicklingError, TypeError):
                 sealed = [(by_value((function, arguments)),) for arguments in calls]
-                return self.driver.map(call_pickled, sealed)
+                return self.driver.map(call_afterwards, sealed)
         return ((number, function(*arguments)) for number, arguments in enumerate(calls))
 
     def in_order(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:

@@ -32,11 +32,6 @@ def by_value(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def call_pickled(pickled: bytes) -> Any:
-    function, arguments = pickle.loads(pickled)
-    return function(*arguments)
-
-
 def by_name_if_possible(value: Any) -> bytes:
     """For what is read back here, where a class should be the one that is imported and not a copy of it."""
     try:

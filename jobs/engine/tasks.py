@@ -27,7 +27,7 @@ from .any_processor import AnyProcessor
 from .events import nanoevents
 from .files import EventFile, Reading, UnreadableError
 from .lazy_events import LazyChunk
-from .reading import chunk_length, read
+from .reading import chunk_length, close_files, read
 from .shipping import by_value
 from .skim_records import WeightSum, added_up
 from .tables import Branches
@@ -37,6 +37,8 @@ from .writers import PART_BYTES, ExportWriter, Gathered, SkimWriter
 
 MOST_TOGETHER = 16
 """The most works that share one reading of a file."""
+_SKIM_CHUNK = 25_000
+"""Nearly all events of a skim are selected, and each takes memory for every member of an ensemble."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,15 @@ def prepare_process() -> None:
     # Parsing a tree makes 100,000 objects, and each full collection would walk every imported module again.
     gc.freeze()
     gc.set_threshold(200_000)
+
+
+def call_afterwards(pickled: bytes) -> Any:
+    """Run a fit or draw a plot. The memory that chunks have left free is returned first, since these cannot use it."""
+    close_files()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    function, arguments = pickle.loads(pickled)
+    return function(*arguments)
 
 
 class _Account:
@@ -204,6 +215,8 @@ def _outputs(works: Sequence[DatasetWork], segment: Segment) -> Iterator[tuple[i
     if isinstance(users := works[0].processor, AnyProcessor):
         yield from ((0, output) for output in users.outputs(file, segment.start, segment.stop, reading))
         return
+    if file.facts.is_skim or not file.facts.uuid:
+        reading = reading.model_copy(update={"chunk_size": min(reading.chunk_size, _SKIM_CHUNK)})
     names = list(dict.fromkeys(name for work in works for name in work.branches))
     for chunk in read(file, names, segment.start, segment.stop, reading):
         length = chunk_length(chunk)
