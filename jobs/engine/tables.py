@@ -28,7 +28,7 @@ Branches = dict[str, ak.Array]
 _SAMPLES, _SAMPLE_BYTES = 12, 2048
 _BRANCH_BYTES = 8000
 """Of a branch that uproot has parsed."""
-CHUNK_BYTES = 32_000_000
+CHUNK_BYTES = 18_000_000
 """A processor's temporary arrays take about ten times what it is given."""
 
 

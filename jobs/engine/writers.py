@@ -22,7 +22,7 @@ from .storage import connect
 from .tally import FilePart, Tally, Totals
 from .weight_sums import fractions, records_of
 
-PART_BYTES = 25_000_000
+PART_BYTES = 10_000_000
 """Survivors are written out when this much has gathered, which bounds a worker's memory."""
 _NO_EVENTS = {"run": np.uint32, "luminosityBlock": np.uint32, "event": np.uint64}
 
