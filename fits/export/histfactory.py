@@ -20,7 +20,8 @@ def workspace(model: BinnedModel) -> Json:
     ]
     if model.has_signal:
         largest = largest_strength(model)
-        start = 1.0 if model.is_measurement else min(model.sensitivity, largest / 10)
+        # From further away, Minuit fails to settle on a best fit of zero in one model of fifteen.
+        start = 1.0 if model.is_measurement else largest / 100
         parameters.append({"name": STRENGTH, "inits": [start], "bounds": [[0.0, largest]]})
     asimov = "asimov_with_signal" if model.is_measurement else "asimov_background_only"
     if any(sample.subtracted for channel in model.channels for sample in channel.filled_samples):

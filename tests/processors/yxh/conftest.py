@@ -38,7 +38,8 @@ def jet_branches(reference_data):
         path = str(reference_data / file)
         table = open_table(Source((path,)), path, 60)
         with table.resources:
-            return next(table.chunks([*filter(is_read, table.paths)], 0, table.entries, table.entries))
+            chunks = list(table.chunks([*filter(is_read, table.paths)], 0, table.entries, table.entries))
+        return {name: ak.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
     return read
 
