@@ -126,7 +126,7 @@ def _four_vectors(good: Array, pt: Array, mass: Array, directions: tuple[Array, 
 
 @kernel
 def _picked(column: Array, good: Array) -> Array:
-    """`column[good]`, at three times numpy's speed."""
+    """`column[good]`, at twice the speed of numpy's `take`."""
     picked = np.empty(len(good), column.dtype)
     for row in range(len(good)):
         picked[row] = column[good[row]]

@@ -132,7 +132,7 @@ def _smallest_delta_r(chosen: Array, p4: Array, eta: Array, phi: Array) -> Array
             around = np.float64(phi[a]) - np.float64(phi[b])
             around -= 2 * np.pi * np.rint(around / (2 * np.pi))
             squared = (np.float64(eta[a]) - np.float64(eta[b])) ** 2 + around**2
-            best += (pairing - best) * (squared < least)
+            best += (pairing - best) * (squared < least)  # `best = pairing` if it is closer, without an `if`.
             least = min(squared, least)
         choice[event] = best
     return choice
